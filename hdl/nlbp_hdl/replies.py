@@ -28,7 +28,8 @@ class ResultBytes(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         wide = len(self.results.payload) > 16
-        word, tops = Signal(signed(18), reset_less=True), Signal(8)
+        word = Signal(signed(18), reset_less=True)
+        tops = Signal(8)
         place = Signal(range(RESULTS_PER_GROUP))
         with m.FSM():
             with m.State("waiting"):

@@ -49,8 +49,10 @@ class Trainer(wiring.Component):
         wiring.connect(m, core.results, results.results)
         wiring.connect(m, results.o, wiring.flipped(self.o))
 
-        header, datum = Signal(_Header, reset_less=True), Signal(24, reset_less=True)
-        count, load = header.count[:COUNT_BITS], Signal(Load)
+        header = Signal(_Header, reset_less=True)
+        datum = Signal(24, reset_less=True)
+        count = header.count[:COUNT_BITS]
+        load = Signal(Load)
         from_values = Signal()
         m.d.comb += [
             results.flush.eq(~core.busy),

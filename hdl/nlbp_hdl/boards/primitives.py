@@ -19,7 +19,8 @@ class Ecp5Primitives:
         if max(len(a), len(b)) > _MULTIPLIER_BITS:
             raise ValueError(f"a MULT18X18D cannot take {len(a)} × {len(b)} bits")
         m = Module()
-        wide_a, wide_b = Signal(signed(_MULTIPLIER_BITS)), Signal(signed(_MULTIPLIER_BITS))
+        wide_a = Signal(signed(_MULTIPLIER_BITS))
+        wide_b = Signal(signed(_MULTIPLIER_BITS))
         wide_product = Signal(signed(2 * _MULTIPLIER_BITS))
         m.d.comb += [wide_a.eq(a.as_signed()), wide_b.eq(b.as_signed()), product.eq(wide_product)]
         buses = {

@@ -48,7 +48,9 @@ class SerialTop(wiring.Component):
         m.d.comb += self.life.eq(cycles[-1])
 
         # Activity is gathered, then shown as one whole flash, however brief it was.
-        flash, flash_before, seen = cycles[-4], Signal(), Signal()
+        flash = cycles[-4]
+        flash_before = Signal()
+        seen = Signal()
         m.d.sync += flash_before.eq(flash)
         with m.If(flash & ~flash_before):
             m.d.sync += [self.activity.eq(seen), seen.eq(0)]

@@ -70,7 +70,8 @@ class Feeder(wiring.Component):
         m.d.sync += fresh.eq(0)
         timing = Timing(self._config)
         wait = timing.lanes_read - timing.relay - 1 - _FETCHED
-        operation, now = Signal.like(self.operation), stages[_FETCHED + wait]
+        operation = Signal.like(self.operation)
+        now = stages[_FETCHED + wait]
         row = (stages[_FETCHED].fold_row + column)[: len(operation.row)]
         m.d.comb += [
             operation.row.eq(delayed(m, row, wait, "row")),
@@ -125,7 +126,8 @@ class Feeder(wiring.Component):
         """1 − μᵏ, for a row that was last released k patterns ago."""
         stamps = memory(m, "stamps", COUNT_BITS, self._config.pending_rows)
         read, write = stamps.read_port(), stamps.write_port()
-        clock, now = Signal(COUNT_BITS), stages[_FETCHED + 2]
+        clock = Signal(COUNT_BITS)
+        now = stages[_FETCHED + 2]
         with m.If(now.valid & now.ends & (now.stamp != Stamp.NONE)):
             m.d.sync += clock.eq(Mux(now.stamp == Stamp.NOW, clock + 1, 0))
         idle = register(m, (clock - register(m, read.data, "stamp"))[:COUNT_BITS], "idle")

@@ -84,7 +84,8 @@ class Lanes(wiring.Component):
 
     def _control(self, m: Module, stages: Stages) -> Any:
         config, timing = self._config, Timing(self._config)
-        control, reading = Signal(control_layout(config)), stages[timing.lanes_read - timing.relay]
+        control = Signal(control_layout(config))
+        reading = stages[timing.lanes_read - timing.relay]
         m.submodules.turns = turns = Turns(config, config.lane_units, config.lanes_per_table)
         cycle = timing.lane_neuron - timing.relay - 1
         read = timing.lanes_multiply - timing.relay - 1

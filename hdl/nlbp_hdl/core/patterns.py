@@ -52,13 +52,15 @@ class PatternBuffer(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        taken, element = Signal(), Signal.like(self.elements.payload, reset_less=True)
+        taken = Signal()
+        element = Signal.like(self.elements.payload, reset_less=True)
         m.d.sync += [
             taken.eq(self.elements.valid & self.elements.ready),
             element.eq(self.elements.payload),
         ]
 
-        filling, reading = Signal(), Signal()
+        filling = Signal()
+        reading = Signal()
         filled = taken & element.last
         m.d.comb += self.elements.ready.eq(~self.full & ~filled)
         m.d.sync += [filling.eq(filling ^ filled), reading.eq(reading ^ self.done)]

@@ -23,7 +23,8 @@ class ResultQueue(wiring.Component):
         m = Module()
         words = memory(m, "words", self.word.shape(), 1 << _DEPTH_BITS)
         read, write = words.read_port(), words.write_port()
-        head, tail = Signal(_DEPTH_BITS), Signal(_DEPTH_BITS)
+        head = Signal(_DEPTH_BITS)
+        tail = Signal(_DEPTH_BITS)
         moves_on = ~self.o.valid | self.o.ready
         m.d.comb += [
             write.en.eq(self.push),

@@ -56,11 +56,14 @@ class Sequencer(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         slot, layout = self.slot, data.StructLayout(field_widths(self._config))
-        now, upcoming = Signal(layout, reset_less=True), Signal(layout)
+        now = Signal(layout, reset_less=True)
+        upcoming = Signal(layout)
         m.d.comb += [slot[name].eq(now[name]) for name, _ in layout]
 
         # Every decision here starts from a register, because `fetch` reaches a great many.
-        waiting, allowed, fetch = Signal(), Signal(), Signal()
+        waiting = Signal()
+        allowed = Signal()
+        fetch = Signal()
         m.d.comb += slot.valid.eq(waiting & allowed)
         m.d.comb += self.starved.eq(waiting & ~allowed)
         m.d.sync += self.words.ready.eq(slot.valid & now.takes_words)
@@ -74,7 +77,9 @@ class Sequencer(wiring.Component):
             m.d.sync += allowed.eq(self.room & ready)
 
         # A slot is issued once, and stays on show while it rests.
-        gap_ends, delay_ends, delaying = Signal(), Signal(), Signal()
+        gap_ends = Signal()
+        delay_ends = Signal()
+        delaying = Signal()
         gap_left = Signal.like(now.gap)
         rests = count_slots(m, self._config, slot, upcoming, gap_ends, fetch)
         m.d.sync += [
@@ -137,7 +142,8 @@ class Sequencer(wiring.Component):
         runs_left = Signal(COUNT_BITS, reset_less=True)
         batch = host_register(m, self.load, "batch", self._image)
         iterations = host_register(m, self.load, "iterations", self._image)
-        batch_left, iteration = Signal.like(batch), Signal.like(iterations)
+        batch_left = Signal.like(batch)
+        iteration = Signal.like(iterations)
 
         batch_ends = register(m, batch_left == 0, "batch_ends")
         in_batch = (now.then == Then.FINISH_UNLESS_BATCH_ENDS) & (config.pending_rows > 0)

@@ -133,7 +133,8 @@ class SerialStage(wiring.Component):
 
         midpoint = host_register(m, self.load, "midpoint", self._image)
         wrong = register(m, (result >= midpoint) != (target >= midpoint), "wrong")
-        any_wrong, ends = Signal(), stages[cycle + 1].ends
+        any_wrong = Signal()
+        ends = stages[cycle + 1].ends
         with m.If(judged(cycle + 1)):
             m.d.sync += any_wrong.eq((any_wrong | wrong) & ~ends)
         m.d.sync += self.all_right.eq(judged(cycle + 1) & ends & ~any_wrong & ~wrong)

@@ -29,7 +29,9 @@ class Turns(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         held = Signal.like(self.request, reset_less=True)
-        valid, first, turn = Signal(), Signal(), Signal(address_bits(self._sharers))
+        valid = Signal()
+        first = Signal()
+        turn = Signal(address_bits(self._sharers))
         with m.If(self.request.valid):
             m.d.sync += [
                 held.eq(self.request),

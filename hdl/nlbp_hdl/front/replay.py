@@ -35,7 +35,8 @@ class Shuffle(wiring.Component):
         m = Module()
         bits, place = len(self.last), self.places.payload
         mask = register(m, Cat(self.last[bit:].any() for bit in range(bits)), "mask")
-        counter, key = Signal(bits), Signal.like(self.key, reset_less=True)
+        counter = Signal(bits)
+        key = Signal.like(self.key, reset_less=True)
         rounds = Signal(range(SHUFFLE_ROUNDS))
 
         def move_on() -> None:
@@ -101,9 +102,12 @@ class Replay(wiring.Component):
         window = host_register(m, self.load, "inputs")[:8]
         text = host_memory(m, self.load, Region.TEXT, 16, self._letters)
         letter = data.StructLayout(LETTER)(register(m, text.data, "letter"))
-        centre, place = Signal.like(letter), Signal.like(shuffle.last)
-        blanks, left = Signal.like(window), Signal.like(window)
-        first, beyond = Signal(), Signal()
+        centre = Signal.like(letter)
+        place = Signal.like(shuffle.last)
+        blanks = Signal.like(window)
+        left = Signal.like(window)
+        first = Signal()
+        beyond = Signal()
         m.d.comb += text.addr.eq(place)
 
         # A letter is in its register two cycles after its place is.

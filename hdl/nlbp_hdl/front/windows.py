@@ -38,8 +38,10 @@ class Windows(wiring.Component):
             for name in ("inputs", "targets", "alphabet", "split", "low", "high")
         )
         symbols, elements, element = self.symbols, self.elements, self.elements.payload
-        place, offset = Signal(8, init=1), Signal.like(element.column, init=1)
-        phoneme, stress = Signal(_SYMBOL_BITS), Signal(_SYMBOL_BITS)
+        place = Signal(8, init=1)
+        offset = Signal.like(element.column, init=1)
+        phoneme = Signal(_SYMBOL_BITS)
+        stress = Signal(_SYMBOL_BITS)
         lookup = Signal(data.StructLayout({"valid": 1, "last": 1, "output": range(BOOK_SIZE)}))
         no_targets = register(m, targets == 0, "no_targets")
 

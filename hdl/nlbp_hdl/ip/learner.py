@@ -72,7 +72,8 @@ class Learner(wiring.Component):
         inputs, outputs = self.preset.inputs, self.preset.outputs
         m.submodules.core = core = Core(self.preset.config, self.preset.image)
         patterns, element, word = core.patterns, core.patterns.payload, self.i.payload
-        place, labelled = Signal(range(inputs + outputs)), Signal()
+        place = Signal(range(inputs + outputs))
+        labelled = Signal()
         at_end = place == inputs + outputs - 1
         m.d.comb += [
             element.target.eq(place >= inputs),

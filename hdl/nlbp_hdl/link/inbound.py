@@ -55,9 +55,12 @@ class Inbound(wiring.Component):
         wiring.connect(m, ring.o, wiring.flipped(self.o))
         status, bits = self.status, len(self.consumed)
 
-        byte, arrives, escaped = Signal(8), Signal(), Signal()
+        byte = Signal(8)
+        arrives = Signal()
+        escaped = Signal()
         # END takes two more cycles to act on. Every byte is followed by a cycle of rest.
-        ending, resting = Signal(2), Signal()
+        ending = Signal(2)
+        resting = Signal()
         taken, raw = self.i.valid & self.i.ready, self.i.payload
         m.d.comb += self.i.ready.eq(~resting & ~crc.busy & (ending == 0))
         m.d.sync += [
@@ -72,7 +75,9 @@ class Inbound(wiring.Component):
         header = Signal(data.StructLayout(frames.TO_BOARD))
         header_bytes = frames.header_bytes(frames.TO_BOARD)
         shortest = header_bytes + frames.CRC_BYTES
-        length, overflowed, full = Signal(range(shortest + 1)), Signal(), Signal()
+        length = Signal(range(shortest + 1))
+        overflowed = Signal()
+        full = Signal()
         m.d.sync += full.eq((ring.address - ring.position)[bits - 2])
         m.d.comb += [
             crc.start.eq(arrives & (length == 0)),
@@ -97,7 +102,8 @@ class Inbound(wiring.Component):
                 m.d.comb += ring.write.eq(1)
                 m.d.sync += ring.address.eq(ring.address + 1)
 
-        good, in_place = self.good, Signal()
+        good = self.good
+        in_place = Signal()
         m.d.sync += [
             good.eq(ending[0] & crc.matches & (length == shortest)),
             in_place.eq((header.position[:bits] == status.received) & ~overflowed),

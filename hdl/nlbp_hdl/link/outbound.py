@@ -44,7 +44,9 @@ class Outbound(wiring.Component):
         m.submodules.crc = crc = Checksum()
         status, size_bits = self.status, self._size.bit_length() - 1
 
-        written, rested, full = Signal.like(ring.end), Signal(), Signal()
+        written = Signal.like(ring.end)
+        rested = Signal()
+        full = Signal()
         m.d.sync += [
             rested.eq(~ring.write),
             full.eq((written - status.acknowledged)[size_bits:] != 0),
@@ -73,10 +75,14 @@ class Outbound(wiring.Component):
             fresh.consumed.eq(self.consumed),
         ]
         m.d.comb += [header.eq(held), header.position.eq(ring.position)]
-        owed, quarter = Signal(), Signal()
+        owed = Signal()
+        quarter = Signal()
         m.d.sync += quarter.eq(self.consumed[size_bits - 2])
 
-        byte, holding, is_end, escaping = Signal(8), Signal(), Signal(), Signal()
+        byte = Signal(8)
+        holding = Signal()
+        is_end = Signal()
+        escaping = Signal()
         special = ~is_end & ((byte == frames.END) | (byte == frames.ESCAPE))
         escaped = Mux(byte == frames.END, frames.ESCAPED_END, frames.ESCAPED_ESCAPE)
         with m.If(self.o.ready):
@@ -90,7 +96,8 @@ class Outbound(wiring.Component):
             ]
 
         free = ~holding & ~crc.take & ~crc.busy
-        count, patience = Signal(8), Signal(range(_LINGER + 1))
+        count = Signal(8)
+        patience = Signal(range(_LINGER + 1))
         m.d.comb += crc.byte.eq(byte)
         m.d.sync += crc.take.eq(0)
 
