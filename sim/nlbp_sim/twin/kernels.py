@@ -4,7 +4,7 @@
 A matrix's serial side is given as `count` columns and their values.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from nlbp_hdl.formats import NOISE_BITS, Formats
 from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, SATURATIONS
 
-from .vectors import accumulate, combine, dot, magnitude, step_rows
+from .vectors import accumulate, combine, dots, magnitude, step_rows
 
 _SIGNAL = Formats().signal
 ONE, FRACTION, SIGNAL_BITS, HIGHEST = _SIGNAL.one, _SIGNAL.fraction, _SIGNAL.width, _SIGNAL.highest
@@ -31,6 +31,16 @@ JOB = np.dtype(
         )
     ]
 )
+
+
+class Work(NamedTuple):
+    """What the kernels need beside their operands: room for sums and for rows, and the value 1."""
+
+    sums: Any
+    starts: Any
+    values: Any
+    one: Any
+
 
 #: Nothing here allocates, so reference counts would only cost time.
 compiled = numba.njit(
@@ -108,24 +118,36 @@ def deltas(
 
 
 @compiled
+def _live_rows(block: Any, columns: Any, values: Any, count: int, work: Work) -> int:
+    """Lists the rows whose value is not zero. Once a network has learned, most δ are."""
+    live = np.uint64(0)
+    for n in range(count):
+        work.starts[live], work.values[live] = block.start + columns[n] * block.stride, values[n]
+        live += np.uint64(values[n] != 0)
+    return np.int64(live)  # type: ignore[return-value]
+
+
+@compiled
 def broadcast_sums(
-    job: Any, weights: Any, block: Any, columns: Any, values: Any, count: int, sums: Any, out: Any
+    job: Any, weights: Any, block: Any, columns: Any, values: Any, count: int, work: Work, out: Any
 ) -> None:
-    accumulate(sums, weights, block.start, block.stride, columns, values, count)
-    finish_sums(job, sums, out, block.across)
+    live = _live_rows(block, columns, values, count, work)
+    accumulate(work.sums, weights, block.stride, work.starts, work.values, live)
+    finish_sums(job, work.sums, out, block.across)
 
 
 @compiled
 def tree_sums(
-    job: Any, weights: Any, block: Any, units: Any, first: int, sums: Any, out: Any
+    job: Any, weights: Any, block: Any, units: Any, first: int, work: Work, out: Any
 ) -> None:
     """A sum for each item from `first` on."""
-    for item in range(first, block.items):
-        total = dot(weights, block.start + item * block.stride, units, block.stride)
-        sums[item - first] = total + (
-            weights[block.biases + item] * ONE if block.biases >= 0 else 0
-        )
-    finish_sums(job, sums, out, block.items - first)
+    count, sums = block.items - first, work.sums
+    dots(sums, weights, block.start + first * block.stride, block.stride, units, count)
+    if block.biases >= 0:
+        biases = weights[block.biases + first :]
+        for n in range(count):
+            sums[n] += biases[n] * ONE
+    finish_sums(job, sums, out, count)
 
 
 @compiled
@@ -178,9 +200,10 @@ def update(
     steps: Any,
     count: int,
     units: Any,
-    one: Any,
+    work: Work,
     shift: int,
 ) -> None:
+    one = work.one
     bits = job.step_fraction + FRACTION - job.weight_fraction
     large = magnitude(steps, count) * magnitude(units, block.stride) > 1 << 30
     if job.pending or job.stochastic or large:
@@ -190,10 +213,10 @@ def update(
             if block.biases >= 0:
                 _step(job, weights, pending, block.biases + n, n, steps[n], one, 1, -1, shift)
         return
-    width = job.weight_bits
-    if step_rows(weights, block.start, block.stride, columns, steps, count, units, bits, width):
-        for n in range(count):
-            row = weights[block.start + columns[n] * block.stride :]
+    width, live = job.weight_bits, _live_rows(block, columns, steps, count, work)
+    if step_rows(weights, block.stride, work.starts, work.values, live, units, bits, width):
+        for start in work.starts[:live]:
+            row = weights[start:]
             job.weight += combine(row, row, 1, row, 0, 0, width, block.across)
     if block.biases >= 0:
         biases = weights[block.biases :]

@@ -11,18 +11,19 @@ import numpy as np
 from .kernels import (
     ONE,
     SIGNAL_BITS,
+    Work,
     add_fields,
     broadcast_sums,
     compiled,
     deltas,
     entry_point,
+    limit,
     look_up,
     release_row,
     scale,
     tree_sums,
     update,
 )
-from .vectors import combine, dot
 
 RATES = np.dtype(
     [(name, np.int64) for name in ("gain", "gain_alternates", "rate", "rate_alternates", "shift")]
@@ -45,11 +46,10 @@ class Net(NamedTuple):
     activities: Any
     deltas: Any
     spare: Any
-    sums: Any
+    work: Work
     #: The columns of this pattern, and 0, 1, 2 and so on.
     columns: Any
     every: Any
-    one: Any
 
 
 @compiled
@@ -78,14 +78,6 @@ def _units(block: Any) -> int:
 
 
 @compiled
-def _recur(job: Any, net: Net, block: Any, values: Any, backward: bool, out: Any) -> None:
-    if bool(block.broadcast) != backward:
-        broadcast_sums(job, net.weights, block, net.every, values, block.items, net.sums, out)
-    else:
-        tree_sums(job, net.weights, block, values, 0, net.sums, out)
-
-
-@compiled
 def _copy(values: Any, out: Any, count: int) -> int:
     """Returns the largest change."""
     change = 0
@@ -96,50 +88,64 @@ def _copy(values: Any, out: Any, count: int) -> int:
 
 
 @compiled
+def _relax(job: Any, net: Net, layer: int, backward: bool) -> None:
+    """Iterates a recurrent layer until its V settle, or going backward its ε."""
+    units, block = _units(net.blocks[layer]), net.blocks[net.blocks[layer].within]
+    fields, activities, errors = net.fields[layer], net.activities[layer], net.spare[_ERRORS]
+    base, new, spare = net.spare[_BASE], net.spare[_BEFORE], net.spare[_LOOKED_UP]
+    values = net.deltas[layer] if backward else activities
+    _copy(errors if backward else fields, base, units)
+    for _ in range(job.iterations):
+        if bool(block.broadcast) != backward:
+            broadcast_sums(job, net.weights, block, net.every, values, block.items, net.work, new)
+        else:
+            tree_sums(job, net.weights, block, values, 0, net.work, new)
+        add_fields(job, base, new, new if backward else fields, units, 1)
+        if backward:
+            deltas(job, net.tables[layer], fields, activities, new, values, spare, units)
+        else:
+            look_up(job, net.tables[layer, 0], fields, new, units)
+        if _copy(new, errors if backward else activities, units) <= job.tolerance:
+            return
+    job.unsettled += 1
+
+
+@compiled
 def _forward(job: Any, net: Net, inputs: int) -> None:
     for layer in range(job.layers):
         block, fields, activities = net.blocks[layer], net.fields[layer], net.activities[layer]
         units, table = _units(block), net.tables[layer, 0]
         if layer == 0:
             values = net.spare[_INPUTS]
-            broadcast_sums(job, net.weights, block, net.columns, values, inputs, net.sums, fields)
+            broadcast_sums(job, net.weights, block, net.columns, values, inputs, net.work, fields)
         elif block.broadcast:
             values = net.spare[_VALUES]
             _with_bias(net.activities[layer - 1], values, block.items)
             broadcast_sums(
-                job, net.weights, block, net.every, values, block.items, net.sums, fields
+                job, net.weights, block, net.every, values, block.items, net.work, fields
             )
         else:
-            tree_sums(job, net.weights, block, net.activities[layer - 1], 0, net.sums, fields)
+            tree_sums(job, net.weights, block, net.activities[layer - 1], 0, net.work, fields)
         if layer == job.layers - 1 and job.linear_output:
             _copy(fields, activities, units)
         else:
             look_up(job, table, fields, activities, units)
-        if block.within < 0:
-            continue
-        base, new = net.spare[_BASE], net.spare[_BEFORE]
-        _copy(fields, base, units)
-        settled = False
-        for _ in range(job.iterations):
-            _recur(job, net, net.blocks[block.within], activities, False, fields)
-            add_fields(job, base, fields, fields, units, 1)
-            look_up(job, table, fields, new, units)
-            settled = _copy(new, activities, units) <= job.tolerance
-            if settled:
-                break
-        job.unsettled += not settled
+        if block.within >= 0:
+            _relax(job, net, layer, False)
 
 
 @compiled
 def _judge(job: Any, net: Net, targets: Any) -> None:
     errors, outputs = net.spare[_ERRORS], net.activities[job.layers - 1]
-    wrong, midpoint = 0, job.midpoint
+    clipped, differs, squared, midpoint = 0, 0, 0, job.midpoint
     for i in range(len(targets)):
-        errors[i] = targets[i]
-        wrong += (outputs[i] >= midpoint) != (targets[i] >= midpoint)
-    job.sum += combine(errors, errors, 1, outputs, -1, 0, SIGNAL_BITS, len(targets))
-    squared = dot(errors, 0, errors, len(targets))
-    job.all_right += not wrong
+        exact = targets[i] - outputs[i]
+        errors[i] = error = limit(exact, SIGNAL_BITS)
+        clipped += error != exact
+        squared += error * error
+        differs |= (outputs[i] - midpoint) ^ (targets[i] - midpoint)
+    job.sum += clipped
+    job.all_right += differs >= 0  # no sign bit differs
     job.squared_low += squared & 0xFFFF_FFFF
     job.squared_high += squared >> 32
 
@@ -162,27 +168,16 @@ def _backward(job: Any, net: Net, rates: Any, negative: bool) -> None:
             above, values = net.blocks[layer + 1], net.spare[_VALUES]
             scale(job, net.deltas[layer + 1], values, above.items, gain, False)
             broadcast_sums(
-                job, net.weights, above, net.every, values, above.items, net.sums, errors
+                job, net.weights, above, net.every, values, above.items, net.work, errors
             )
         else:
             tree_sums(
-                job, net.weights, net.blocks[layer + 1], net.deltas[layer + 1], 1, net.sums, errors
+                job, net.weights, net.blocks[layer + 1], net.deltas[layer + 1], 1, net.work, errors
             )
             scale(job, errors, errors, units, gain, False)
         deltas(job, tables, fields, net.activities[layer], errors, out, spare, units)
-        if block.within < 0:
-            continue
-        base, new = net.spare[_BASE], net.spare[_BEFORE]
-        _copy(errors, base, units)
-        settled = False
-        for _ in range(job.iterations):
-            _recur(job, net, net.blocks[block.within], out, True, new)
-            add_fields(job, base, new, new, units, 1)
-            deltas(job, tables, fields, net.activities[layer], new, out, spare, units)
-            settled = _copy(new, errors, units) <= job.tolerance
-            if settled:
-                break
-        job.unsettled += not settled
+        if block.within >= 0:
+            _relax(job, net, layer, True)
 
 
 @compiled
@@ -209,7 +204,7 @@ def _update(job: Any, net: Net, rates: Any, negative: bool, inputs: int) -> None
             _with_bias(net.activities[below], values, count)
         scale(job, values, steps, count, rate, True)
         shift = rates[layer].shift
-        update(job, net.weights, net.pending, block, columns, steps, count, units, net.one, shift)
+        update(job, net.weights, net.pending, block, columns, steps, count, units, net.work, shift)
 
 
 @compiled

@@ -16,7 +16,7 @@ from ..patterns import Data
 from ..quantise import Quantiser
 from ..rule import Rule
 from . import loops
-from .kernels import JOB
+from .kernels import JOB, Work
 from .vectors import WIDTH
 
 _COUNTERS = ["squared_low", "squared_high", "all_right", "unsettled", *SATURATIONS]
@@ -59,10 +59,14 @@ class FixedModel:
             activities=aligned_zeros((layers, widest), np.int32),
             deltas=aligned_zeros((layers, widest), np.int32),
             spare=aligned_zeros((loops.SPARES, widest), np.int32),
-            sums=aligned_zeros((widest,), np.int64),
+            work=Work(
+                sums=aligned_zeros((widest,), np.int64),
+                starts=np.zeros(widest, dtype=np.int64),
+                values=np.zeros(widest, dtype=np.int32),
+                one=np.array([formats.signal.one], dtype=np.int32),
+            ),
             columns=np.zeros(widest, dtype=np.int64),
             every=np.arange(widest, dtype=np.int64),
-            one=np.array([formats.signal.one], dtype=np.int32),
         )
 
     def draw(self, seed: int, bounds: Sequence[float]) -> None:

@@ -15,8 +15,12 @@ from numba.extending import intrinsic
 #: Rows and unit arrays are padded with zeros to a multiple of this.
 WIDTH = 16
 
+#: Rows that share the loading of the units, and the shuffles that end their sums.
+_GROUP = 4
+
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _NARROW, _WIDE = ir.VectorType(_I32, WIDTH), ir.VectorType(_I64, WIDTH)
+_PAIRS = ir.VectorType(_I64, WIDTH // 2)
 
 
 class _Vectors:
@@ -40,6 +44,14 @@ class _Vectors:
     def widened(self, array: Any, *offsets: Any) -> Any:
         return self.builder.sext(self.load(array, *offsets), _WIDE)
 
+    def halves(self, narrow: Any) -> list[Any]:
+        """The even and the odd elements, widened where they lie, which takes no shuffle."""
+        pairs, half = self.builder.bitcast(narrow, _PAIRS), _PAIRS([32] * _PAIRS.count)
+        return [self.builder.ashr(part, half) for part in (self.builder.shl(pairs, half), pairs)]
+
+    def add_to(self, total: Any, term: Any) -> None:
+        self.builder.store(self.builder.add(self.builder.load(total), term), total)
+
     def element(self, array: Any, index: Any) -> Any:
         return self.builder.sext(self.builder.load(self.builder.gep(array, [index])), _I64)
 
@@ -62,6 +74,21 @@ class _Vectors:
     def each(self, length: Any) -> Any:
         return cgutils.for_range_slice(self.builder, _I64(0), length, _I64(WIDTH))
 
+    def fold_together(self, vectors: list[Any]) -> Any:
+        """A vector of each one's sum, by adding neighbours until one element is left of each."""
+        count = len(vectors)
+        while vectors[0].type.count > count or len(vectors) > 1:
+            single = len(vectors) == 1
+            places = range(vectors[0].type.count * (2 - single))
+            kind = ir.VectorType(_I32, len(places) // 2)
+            vectors = [
+                self.builder.add(
+                    *(self.builder.shuffle_vector(x, y, kind([*places[k::2]])) for k in (0, 1))
+                )
+                for x, y in zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+            ]
+        return vectors[0]
+
     def fold(self, name: str, vector: Any) -> Any:
         kind = ir.FunctionType(vector.type.element, [vector.type])
         name = f"llvm.vector.reduce.{name}.v{WIDTH}{vector.type.element}"
@@ -79,73 +106,89 @@ def _emitting(body: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @intrinsic
-def dot(_: Any, weights: Any, start: Any, units: Any, length: Any) -> Any:
-    """Σ weights[start + i] × units[i]."""
+def dots(_: Any, sums: Any, weights: Any, start: Any, stride: Any, units: Any, count: Any) -> Any:
+    """sums[n] = Σ weights[start + n × stride + i] × units[i], for some rows at a time.
 
-    def body(v: _Vectors, b: Any, weights: Any, start: Any, units: Any, length: Any) -> Any:
-        total = cgutils.alloca_once_value(b, _WIDE(None))
-        with v.each(length) as (i, _):
-            product = b.mul(v.widened(weights, start, i), v.widened(units, i))
-            b.store(b.add(b.load(total), product), total)
-        return v.fold("add", b.load(total))
+    The last row stands in for those that the last group lacks.
+    """
 
-    return types.int64(weights, start, units, length), _emitting(body)
+    def body(v: _Vectors, b: Any, *arguments: Any) -> Any:
+        sums, weights, start, stride, units, count = arguments
+        totals = [cgutils.alloca_once(b, _PAIRS) for _ in range(_GROUP)]
+        last = b.sub(count, _I64(1))
+        with cgutils.for_range_slice(b, _I64(0), count, _I64(_GROUP)) as (n, _):
+            rows = [b.add(n, _I64(offset)) for offset in range(_GROUP)]
+            rows = [b.select(b.icmp_signed("<", row, last), row, last) for row in rows]
+            for total in totals:
+                b.store(_PAIRS(None), total)
+            with v.each(stride) as (i, _):
+                unit = v.halves(v.load(units, i))
+                for total, row in zip(totals, rows, strict=True):
+                    weight = v.halves(v.load(weights, start, b.mul(row, stride), i))
+                    v.add_to(total, b.add(*map(b.mul, weight, unit)))
+            group = v.fold_together([b.load(total) for total in totals])
+            b.store(group, b.bitcast(b.gep(sums, [n]), group.type.as_pointer()), align=8)
+        return _I64(0)
+
+    return types.int64(sums, weights, start, stride, units, count), _emitting(body)
 
 
 @intrinsic
 def accumulate(
-    _: Any, sums: Any, weights: Any, start: Any, stride: Any, columns: Any, values: Any, count: Any
+    _: Any, sums: Any, weights: Any, stride: Any, starts: Any, values: Any, count: Any
 ) -> Any:
-    """sums[i] = Σ weights[start + columns[n] × stride + i] × values[n]."""
+    """sums[i] = Σ weights[starts[n] + i] × values[n]."""
 
     def body(v: _Vectors, b: Any, *arguments: Any) -> Any:
-        sums, weights, start, stride, columns, values, count = arguments
-        total = cgutils.alloca_once(b, _WIDE)
+        sums, weights, stride, starts, values, count = arguments
+        totals = [cgutils.alloca_once(b, _PAIRS) for _ in range(2)]
+        in_turn = _NARROW([i // 2 + i % 2 * _PAIRS.count for i in range(WIDTH)])
         with v.each(stride) as (i, _):
-            b.store(_WIDE(None), total)
+            for total in totals:
+                b.store(_PAIRS(None), total)
             with cgutils.for_range(b, count) as n:
-                row = v.widened(weights, start, b.mul(v.element(columns, n.index), stride), i)
-                b.store(b.add(b.load(total), b.mul(row, v.wide(v.element(values, n.index)))), total)
-            b.store(b.load(total), v.pointer(sums, i), align=4)
+                value, _ = v.halves(v.splat(v.element(values, n.index)))
+                row = v.load(weights, i, v.element(starts, n.index))
+                for total, half in zip(totals, v.halves(row), strict=True):
+                    v.add_to(total, b.mul(half, value))
+            b.store(b.shuffle_vector(*map(b.load, totals), in_turn), v.pointer(sums, i), align=4)
         return _I64(0)
 
-    return types.int64(sums, weights, start, stride, columns, values, count), _emitting(body)
+    return types.int64(sums, weights, stride, starts, values, count), _emitting(body)
 
 
 @intrinsic
 def step_rows(
     _: Any,
     weights: Any,
-    start: Any,
     stride: Any,
-    columns: Any,
+    starts: Any,
     steps: Any,
     count: Any,
     units: Any,
     bits: Any,
     width: Any,
 ) -> Any:
-    """weights[start + columns[n] × stride + i] += round(steps[n] × units[i] / 2^bits).
+    """weights[starts[n] + i] += round(steps[n] × units[i] / 2^bits).
 
     The products must fit 32 bits. Returns whether any weight now needs more than `width`.
     """
 
     def body(v: _Vectors, b: Any, *arguments: Any) -> Any:
-        weights, start, stride, columns, steps, count, units, bits, width = arguments
+        weights, stride, starts, steps, count, units, bits, width = arguments
         half, offset = v.splat(v.power(bits, 1)), v.splat(v.power(width, 1))
         seen = cgutils.alloca_once_value(b, _NARROW(None))
         with v.each(stride) as (i, _):
             unit = v.load(units, i)
             with cgutils.for_range(b, count) as n:
-                row = v.pointer(weights, start, b.mul(v.element(columns, n.index), stride), i)
+                row = v.pointer(weights, i, v.element(starts, n.index))
                 product = b.mul(unit, v.splat(v.element(steps, n.index)))
                 new = b.add(b.load(row, align=4), b.ashr(b.add(product, half), v.splat(bits)))
                 b.store(new, row, align=4)
                 b.store(b.or_(b.load(seen), b.add(new, offset)), seen)
         return b.lshr(b.zext(v.fold("or", b.load(seen)), _I64), width)
 
-    arguments = weights, start, stride, columns, steps, count, units, bits, width
-    return types.int64(*arguments), _emitting(body)
+    return types.int64(weights, stride, starts, steps, count, units, bits, width), _emitting(body)
 
 
 @intrinsic
@@ -169,7 +212,7 @@ def combine(
                 limited = b.select(b.icmp_signed(comparison, limited, limit), limit, limited)
             b.store(b.trunc(limited, _NARROW), v.pointer(out, i), align=4)
             changed = b.bitcast(b.icmp_signed("!=", limited, exact), ir.IntType(WIDTH))
-            b.store(b.add(b.load(clipped), b.zext(b.ctpop(changed), _I64)), clipped)
+            v.add_to(clipped, b.zext(b.ctpop(changed), _I64))
         return b.load(clipped)
 
     return types.int64(out, x, j, y, k, bits, width, count), _emitting(body)
