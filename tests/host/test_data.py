@@ -4,6 +4,7 @@ import functools
 import hashlib
 import http.server
 import threading
+import unicodedata
 import wave
 from pathlib import Path
 
@@ -141,6 +142,16 @@ def test_a_table_as_a_spreadsheet_saves_it(flowers):
         "flowers.csv",
     )
     assert train(*flowers)["weights_sha256"] == clean
+
+
+def test_an_accent_is_one_letter_however_it_is_saved():
+    table = "x,côté,y\n1,café,é\n2,thé,b\n3,café,é\n4,thé,b\n"
+    header, *rows = table.splitlines(keepends=True)
+    mixed = [unicodedata.normalize("NFD", line) for line in (header, *rows[:2])] + rows[2:]
+    clean, other = (
+        train("--data", saved(text), "--target", "côté") for text in (table, "".join(mixed))
+    )
+    assert other["weights_sha256"] == clean["weights_sha256"]
 
 
 def test_predict_matches_columns_by_name(flowers):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.numbers import DecimalMark, parse_numbers, possible_marks, shown_mark
-from nlbp.tables.table import MAX_CATEGORIES, Column
+from nlbp.tables.table import MAX_CATEGORIES, Column, spelt
 from nlbp_hdl.errors import NlbpError
 
 _ODDITIES_KEPT = 1000
@@ -30,7 +30,7 @@ class _Growing:
 
     def add(self, cells: Sequence[str], rows: Sequence[int]) -> None:
         if not self.mark:
-            codes = [self.codes.setdefault(cell.strip(), len(self.codes)) for cell in cells]
+            codes = [self.codes.setdefault(spelt(cell), len(self.codes)) for cell in cells]
             self.blocks.append(np.array(codes, dtype=np.min_scalar_type(len(self.codes))))
             return
         numbers = parse_numbers(cells, self.mark)

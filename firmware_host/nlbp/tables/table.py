@@ -1,6 +1,7 @@
 """A table in memory, with enough of its origin to point at a faulty cell."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -27,9 +28,14 @@ def is_missing(text: str) -> bool:
     return text.lower() in _MISSING
 
 
+def spelt(text: str) -> str:
+    """macOS saves é as a letter and an accent, and other systems as one character."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def folded(text: str) -> str:
-    """What is left of a name when letter case and spacing do not count."""
-    return " ".join(text.casefold().split())
+    """What is left of a name when letter case, spacing and Unicode's form do not count."""
+    return " ".join(spelt(text).casefold().split())
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:
