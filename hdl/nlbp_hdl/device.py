@@ -3,15 +3,15 @@
 from typing import Any
 
 from amaranth import Module, ResetInserter
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import wiring
 
 from .config import CoreConfig
 from .errors import NlbpError
 from .link.frames import LARGEST_BUFFER, SMALLEST_BUFFER
 from .link.inbound import Inbound
 from .link.outbound import Outbound
-from .trainer import Trainer
+from .outpost import Outpost
+from .trainer import PORTS, Trainer
 
 
 class Device(wiring.Component):
@@ -24,19 +24,15 @@ class Device(wiring.Component):
                 f"not {buffer_bytes}"
             )
         self._config, self._buffer_bytes = config, buffer_bytes
-        super().__init__(
-            {
-                "i": In(stream.Signature(8)),
-                "o": Out(stream.Signature(8)),
-                "busy": Out(1),
-                "fault": Out(1),
-            }
-        )
+        super().__init__(PORTS)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.inbound = inbound = Inbound(self._buffer_bytes)
-        trainer, outbound = Trainer(self._config), Outbound(self._buffer_bytes)
+        trainer: Any = Trainer(self._config)
+        if self._config.lanes_per_relay:
+            trainer = Outpost(trainer)
+        outbound = Outbound(self._buffer_bytes)
         m.submodules.trainer = ResetInserter(inbound.opened)(trainer)
         m.submodules.outbound = ResetInserter(inbound.opened)(outbound)
         wiring.connect(m, wiring.flipped(self.i), inbound.i)
@@ -61,6 +57,6 @@ class Device(wiring.Component):
         return m
 
     @staticmethod
-    def _blocked(trainer: Trainer) -> Any:
+    def _blocked(trainer: Any) -> Any:
         """Its reply waits for the host to acknowledge an earlier one."""
         return trainer.o.valid & ~trainer.o.ready

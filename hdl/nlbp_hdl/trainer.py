@@ -19,6 +19,9 @@ from .replies import ResultBytes
 _Header = data.StructLayout({"opcode": 8, "region": 8, "address": 16, "count": 32})
 #: These follow the RUN that consumes them. Every other command waits until the core is idle.
 _FEEDS = Opcode.VALUES, Opcode.WINDOWS, Opcode.WEIGHTS
+PORTS = wiring.Signature(
+    {"i": In(stream.Signature(8)), "o": Out(stream.Signature(8)), "busy": Out(1), "fault": Out(1)}
+)
 
 
 class Trainer(wiring.Component):
@@ -30,14 +33,7 @@ class Trainer(wiring.Component):
 
     def __init__(self, config: CoreConfig) -> None:
         self._config = config
-        super().__init__(
-            {
-                "i": In(stream.Signature(8)),
-                "o": Out(stream.Signature(8)),
-                "busy": Out(1),
-                "fault": Out(1),
-            }
-        )
+        super().__init__(PORTS)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -73,7 +73,7 @@ def test_neuron(kind, size, tmp_path):
     run_bench("neuron", kind(config, 4), tmp_path, config=config)
 
 
-@pytest.mark.parametrize(("name", "lanes"), zip(SYNAPSES, (1, 4, 3, 2, 2), strict=True))
+@pytest.mark.parametrize(("name", "lanes"), [*zip(SYNAPSES, (1, 4, 3, 2, 2), strict=True)])
 def test_synapse(name, lanes, tmp_path):
     config = replace(SYNAPSES[name], rows=8)
     synapse = Synapse(config, range(lanes), multipliers=Multipliers(config.hard_multipliers))

@@ -1,15 +1,18 @@
 """Board descriptions, the build's checks, and loading a bitstream."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nlbp.bitstream import Resources, build_bitstream, synthesise
 from nlbp.bitstream.budget import check_resources
+from nlbp.bitstream.floorplan import pin_tiles
 from nlbp.driver import check_fits
 from nlbp_hdl.boards import DEFAULT_BAUD, board_names, load_board
 from nlbp_hdl.errors import NlbpError
@@ -58,6 +61,30 @@ def test_a_netlist_with_too_little_or_too_much_fails(change, message):
     check_resources(load_board("icebreaker"), sound)
     with pytest.raises(NlbpError, match=message):
         check_resources(load_board("icebreaker"), replace(sound, **change))
+
+
+def test_a_floorplan_keeps_each_tiles_cells_together():
+    floorplan = load_board("ulx3s-85f").floorplan
+    cells = {
+        f"core.tile_{tile}.{kind}_{number}": {"type": kind, "attributes": {}}
+        for kind, tiles in (("MULT18X18D", 39), ("DP16KD", 40))
+        for tile in range(tiles)
+        for number in range(4)
+    } | {"core.program": {"type": "DP16KD", "attributes": {}}}
+    netlist = Path("netlist.json")
+    netlist.write_text(json.dumps({"modules": {"nlbp": {"cells": cells}}}))
+    pin_tiles(netlist, floorplan)
+    pinned = json.loads(netlist.read_text())["modules"]["nlbp"]["cells"]
+    sites = {name: cell["attributes"].get("BEL") for name, cell in pinned.items()}
+    assert sites.pop("core.program") is None
+    assert len(set(sites.values())) == len(sites)
+    assert sites["core.tile_13.MULT18X18D_0"] == "X119/Y34/MULT18_5"
+    for tile in range(39):
+        own = [site for name, site in sites.items() if f".tile_{tile}." in name]
+        places = np.array([re.findall(r"[XY](\d+)", site) for site in own], dtype=int)
+        assert np.ptp(places, axis=0).tolist() == [6, 12]
+    with pytest.raises(NlbpError, match="160 DP16KD cells, but the floorplan has room for 52"):
+        pin_tiles(netlist, floorplan.model_copy(update={"ram_rows": (22,)}))
 
 
 def test_a_multiplier_that_yosys_loses_fails_the_build(tmp_path):

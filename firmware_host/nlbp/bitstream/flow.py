@@ -12,12 +12,14 @@ from amaranth.lib import wiring
 from filelock import FileLock, Timeout
 
 from nlbp_hdl.boards import DEFAULT_BAUD, Board, load_board
+from nlbp_hdl.boards.description import Floorplan
 from nlbp_hdl.boards.platforms import make_platform
 from nlbp_hdl.boards.top import BoardTop
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.link.uart import cycles_per_bit
 
 from .budget import check_resources, specified
+from .floorplan import pin_tiles
 from .report import REPORT, BuildReport, default_folder
 from .routing import BITSTREAMS, LAYOUTS, PIN_FILES, nextpnr_options, pack, place_and_route
 from .synthesis import run_yosys, yosys_inputs
@@ -30,6 +32,7 @@ class _Design:
 
     files: dict[str, str]
     nextpnr_options: list[str]
+    floorplan: Floorplan | None
 
     @property
     def digest(self) -> str:
@@ -39,7 +42,8 @@ class _Design:
             for line in text.splitlines()
             if not line.lstrip().startswith(("#", "//"))
         ]
-        return hashlib.sha256(json.dumps([lines, self.nextpnr_options]).encode()).hexdigest()
+        given = [lines, self.nextpnr_options, self.floorplan and self.floorplan.model_dump()]
+        return hashlib.sha256(json.dumps(given).encode()).hexdigest()
 
 
 def _elaborate(board: Board, baud: int, device: wiring.Component | None) -> _Design:
@@ -57,7 +61,8 @@ def _elaborate(board: Board, baud: int, device: wiring.Component | None) -> _Des
     plan = platform.prepare(BoardTop(board, device, baud), TOP, emit_src=False)
     pin_file = PIN_FILES[board.fpga.family]
     files = yosys_inputs(plan.files[f"{TOP}.il"], board.fpga, board.tools.yosys)
-    return _Design(files | {pin_file: plan.files[pin_file]}, nextpnr_options(board, platform))
+    files[pin_file] = plan.files[pin_file]
+    return _Design(files, nextpnr_options(board, platform), board.floorplan)
 
 
 def _as_board(board: Board | str | Path) -> Board:
@@ -138,6 +143,8 @@ def _run_tools(
     resources = run_yosys(design.files, board.fpga.family, folder, progress).resources
     figures["resources"] = asdict(resources)
     check_resources(board, resources)
+    if design.floorplan:
+        pin_tiles(folder / f"{TOP}.json", design.floorplan)
 
     options = [*design.nextpnr_options, "--seed", str(figures["seed"])]
     routing = place_and_route(board, options, folder, progress)

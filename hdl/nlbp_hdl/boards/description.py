@@ -84,6 +84,14 @@ class Tools(_Section):
     flash_only: bool = False
 
 
+class Floorplan(_Section):
+    """Where an ECP5's blocks of four multipliers, and of four RAMs, are on nextpnr's grid."""
+
+    columns: tuple[Count, ...]
+    multiplier_rows: tuple[Count, ...]
+    ram_rows: tuple[Count, ...]
+
+
 class Board(_Section):
     """A board, and the core that is built for it."""
 
@@ -98,6 +106,7 @@ class Board(_Section):
     fpga: Fpga
     pins: Pins
     tools: Tools = Tools()
+    floorplan: Floorplan | None = None
     core: CoreConfig
 
     @property
@@ -111,6 +120,12 @@ class Board(_Section):
     @model_validator(mode="after")
     def _reachable_clock(self) -> Self:
         _ = self.pll
+        return self
+
+    @model_validator(mode="after")
+    def _floorplan_is_for_ecp5(self) -> Self:
+        if self.floorplan and self.fpga.family != "ecp5":
+            raise ValueError("only an ECP5 takes a floorplan")
         return self
 
 

@@ -97,7 +97,7 @@ class Neuron(_TableNeuron):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        stages = Stages(m, self.operation, "operation")
+        stages = Stages(m, self.operation, "operation", resets=False)
         central = stages[1].mode == Mode.CENTRAL
         looked_up, saturated = self._look_up(
             m,
@@ -142,7 +142,7 @@ class BackpropNeuron(_TableNeuron):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         signal = self._config.formats.signal
-        stages = Stages(m, self.operation, "operation")
+        stages = Stages(m, self.operation, "operation", resets=False)
         looked_up, saturated = self._look_up(
             m,
             stages,

@@ -34,11 +34,12 @@ def delayed(m: Module, value: Any, cycles: int, name: str) -> Any:
 class Stages:
     """A struct's fields as they were some cycles ago: `stages[3].row`.
 
-    Registers are made on first use, so only what a stage needs is carried to it.
+    Registers are made on first use, so only what a stage needs is carried to it. Where an
+    operation may as well finish, `resets` is off, and the reset need not reach so far.
     """
 
-    def __init__(self, m: Module, view: data.View, name: str) -> None:
-        self._m, self._view, self._name = m, view, name
+    def __init__(self, m: Module, view: data.View, name: str, resets: bool = True) -> None:
+        self._view, self._name, self._resets = view, name, resets
         self._lines: dict[str, list[Any]] = {}
         self._registers = Module()
         m.submodules += self._registers
@@ -52,7 +53,8 @@ class Stages:
             return line[0]
         while len(line) <= cycle:
             name = f"{self._name}_{field}_{len(line)}"
-            line.append(Signal(line[0].shape(), name=name, reset_less=field != "valid"))
+            resets = self._resets and field == "valid"
+            line.append(Signal(line[0].shape(), name=name, reset_less=not resets))
             # In a module of their own, they escape any condition that is open in `m`.
             self._registers.d.sync += line[-1].eq(line[-2])
         return line[cycle]

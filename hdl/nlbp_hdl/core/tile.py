@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Array, Module, Mux
+from amaranth import Array, Module, Mux, Value
 from amaranth.lib import data, wiring
+from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
@@ -75,7 +76,7 @@ class Tile(wiring.Component):
         config, control = self._config, self.control
         m.submodules.synapse = synapse = self.synapse
         m.submodules.neuron = neuron = self.neuron
-        stages = Stages(m, control.neuron, "neuron")
+        stages = Stages(m, control.neuron, "neuron", resets=False)
         turn_bits = address_bits(len(self._numbers))
         m.d.comb += [
             synapse.operation.eq(control.synapse),
@@ -89,16 +90,29 @@ class Tile(wiring.Component):
         result = Timing(config).neuron_result
         before = stages[result - 1]
         for turn, number in enumerate(self._numbers):
-            units = memory(m, f"units_{turn}", shape(config.formats.signal), config.lane_units)
-            read, write = units.read_port(), units.write_port()
+            unit, write = self._units(m, turn)
             mine = before.valid & ~before.first & (before.unit[:turn_bits] == turn)
             in_range = Mux(control.alone, control.lane == number, control.lane >= number)
             m.d.comb += [
                 synapse.active[turn].eq(control.enabled & in_range),
-                read.addr.eq(control.unit),
-                synapse.unit[turn].eq(read.data),
+                synapse.unit[turn].eq(unit),
                 write.en.eq(register(m, mine, f"writes_{turn}")),
                 write.addr.eq(stages[result].unit[turn_bits:]),
                 write.data.eq(neuron.result),
             ]
         return m
+
+    def _units(self, m: Module, turn: int) -> tuple[Value, Any]:
+        """A lane's unit, a cycle after the control names it, and the port that writes one."""
+        config, name = self._config, f"units_{turn}"
+        signal = shape(config.formats.signal)
+        if not Timing(config).unit_bypass:
+            units = memory(m, name, signal, config.lane_units)
+            read, write = units.read_port(), units.write_port()
+            m.d.comb += read.addr.eq(self.control.unit)
+            return read.data, write
+        m.submodules[name] = units = Memory(shape=signal, depth=config.lane_units, init=[])
+        read, write = units.read_port(domain="comb"), units.write_port()
+        m.d.comb += read.addr.eq(self.control.unit)
+        arrives = write.en & (write.addr == read.addr)
+        return register(m, Mux(arrives, write.data, read.data), f"unit_{turn}"), write

@@ -152,7 +152,7 @@ def _accesses(one: Pass, config: CoreConfig, aligned: bool) -> Iterator[_Access]
     if in_lanes:
         yield _Access(False, "accumulator", _ONLY, first)
         yield _Access(True, "accumulator", _ONLY, last + 2)
-        written = timing.lane_neuron + timing.neuron_result
+        written = timing.lane_neuron + timing.neuron_result - timing.unit_bypass
         yield _Access(True, "units", addresses, closed + written + turns)
     elif one.result <= Result.JUDGE:
         yield _Access(True, "serial", addresses, closed + timing.serial_write + turns)

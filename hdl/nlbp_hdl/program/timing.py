@@ -37,6 +37,11 @@ class Timing:
         return int(self.config.lanes_per_relay > 0)
 
     @property
+    def unit_bypass(self) -> int:
+        """A large core reads a lane's unit while it is written. That takes LUT RAM, and logic."""
+        return self.relay
+
+    @property
     def lanes_read(self) -> int:
         """The feeder takes a cycle more if it can look up a momentum's decay."""
         return 4 + (self.config.pending_rows > 0) + self.relay
