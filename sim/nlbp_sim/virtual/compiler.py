@@ -9,6 +9,8 @@ from typing import Any
 
 from nlbp_hdl.errors import NlbpError
 
+from .single_pass import settles_at_once, streamline
+
 LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 
 _HERE = Path(__file__).parent
@@ -79,39 +81,17 @@ def compile_design(
     options = ["-O2", f"-I{folder.absolute()}", f"-I{runtime}"]
     if waveform:
         options += ["-DNLBP_WAVEFORM", "-Xclang", "-O1"]
-    elif "bool converged = false" not in (folder / "design.cc").read_text(encoding="utf-8"):
-        options += ["-DNLBP_SINGLE_PASS"]
-    source, linker = str(_HERE / "harness.cc"), "c++"
-    if not waveform:
+    else:
         # Zig takes minutes to build its C++ library on first use, and fast.h does without it.
         options += ["-fno-exceptions", "-fno-rtti", "-D_LIBCPP_VERBOSE_ABORT(...)=__builtin_trap()"]
-        linker = "cc"
-    _tool(
-        "zig",
-        folder,
-        *_ZIG,
-        "c++",
-        "-std=c++17",
-        *_OPTIONS,
-        *options,
-        "-c",
-        source,
-        "-o",
-        "board.o",
-    )
-    _tool(
-        "zig",
-        folder,
-        *_ZIG,
-        linker,
-        *_OPTIONS,
-        "-O2",
-        "-shared",
-        "-s",
-        "board.o",
-        "-o",
-        library.name,
-    )
+        source = folder / "design.cc"
+        if settles_at_once(code := source.read_text(encoding="utf-8")):
+            source.write_text(streamline(code), encoding="utf-8")
+            options += ["-DNLBP_SINGLE_PASS"]
+    options += ["-std=c++17", "-c", str(_HERE / "harness.cc"), "-o", "board.o"]
+    _tool("zig", folder, *_ZIG, "c++", *_OPTIONS, *options)
+    linking = ["-O2", "-shared", "-s", "board.o", "-o", library.name]
+    _tool("zig", folder, *_ZIG, "c++" if waveform else "cc", *_OPTIONS, *linking)
     return library
 
 

@@ -22,23 +22,29 @@ namespace cxxrtl_design {
 
 using cxxrtl::value;
 
-// Commits without a branch, which a datapath's registers would mispredict.
+// CXXRTL computes in 32-bit chunks. A product or a sum that fits 64 bits takes one instruction.
 template <size_t Bits>
-struct wire : cxxrtl::wire<Bits> {
-    using cxxrtl::wire<Bits>::wire;
+CXXRTL_ALWAYS_INLINE uint64_t widened(const value<Bits> &a, bool is_signed) {
+    uint64_t word = a.data[0];
+    if constexpr (Bits > 32) word |= uint64_t(a.data[1]) << 32;
+    return is_signed ? int64_t(word << (64 - Bits)) >> (64 - Bits) : word;
+}
 
-    template <class Observer>
-    CXXRTL_ALWAYS_INLINE bool commit(Observer &) {
-#ifdef NLBP_SINGLE_PASS
-        this->curr = this->next;
-        return false;
-#else
-        bool changed = this->curr != this->next;
-        this->curr = this->next;
-        return changed;
-#endif
+#define NLBP_NATIVE(name, operation, is_signed)                                       \
+    template <size_t Y, size_t A, size_t B>                                           \
+    CXXRTL_ALWAYS_INLINE value<Y> name(const value<A> &a, const value<B> &b) {        \
+        if constexpr (32 < Y && Y <= 64 && 0 < A && A <= 64 && 0 < B && B <= 64) {    \
+            uint64_t word = widened(a, is_signed) operation widened(b, is_signed);    \
+            value<Y> y;                                                               \
+            y.data[0] = word, y.data[1] = word >> 32 & value<Y>::msb_mask;            \
+            return y;                                                                 \
+        } else {                                                                      \
+            return cxxrtl_yosys::name<Y>(a, b);                                       \
+        }                                                                             \
     }
-};
+NLBP_NATIVE(mul_ss, *, true)
+NLBP_NATIVE(add_ss, +, true)
+NLBP_NATIVE(add_uu, +, false)
 
 // Queues only the writes that are enabled. The first of a cycle, which is nearly always the only
 // one, needs no allocation.

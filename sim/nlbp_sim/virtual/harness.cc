@@ -18,6 +18,12 @@
 
 namespace {
 
+#ifdef NLBP_SINGLE_PASS
+constexpr bool single_pass = true;
+#else
+constexpr bool single_pass = false;
+#endif
+
 // Mirrored by _Run in board.py.
 struct Run {
     uint64_t cycles, taken, given, quiet, fault;
@@ -25,8 +31,6 @@ struct Run {
 
 struct Board {
     cxxrtl_design::p_top top;
-    // False if the design has a loop from word to word, and so needs several passes to settle.
-    bool single_pass;
     // Cycles that a byte takes on the line, and what is left of the last in each direction.
     uint64_t byte_cycles = 0, arriving = 0, leaving = 0;
 #ifdef NLBP_WAVEFORM
@@ -36,10 +40,8 @@ struct Board {
 #endif
 
     Board() {
-        single_pass = top.eval();
-        top.commit();
+        if (!single_pass) top.step();
 #ifdef NLBP_WAVEFORM
-        single_pass = false;
         cxxrtl::debug_items items;
         top.debug_info(&items, nullptr, "top ");
         vcd.timescale(1, "ns");
@@ -58,10 +60,7 @@ struct Board {
     // After this, the outputs are those that the coming edge sees.
     void before_edge() {
         if (single_pass) {
-            // One pass computes the outputs and every register's next value. The falling edge
-            // clocks nothing, so it is left out.
-            top.prev_p_clk.set(false);
-            top.p_clk.set(true);
+            // One pass computes the outputs and every register's next value.
             top.eval();
         } else {
             top.step();
