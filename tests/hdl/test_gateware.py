@@ -6,17 +6,14 @@ import pytest
 
 import differential
 import mutate
-from nlbp.driver import Commands, Driver
+from nlbp.driver import Commands, Driver, scheduled_cycles
 from nlbp.driver.feeds import inputs_of
 from nlbp.link import Link, VirtualLine
 from nlbp.link.transports import virtual_device
 from nlbp.serve import GENERAL_CORE
 from nlbp_hdl import protocol
 from nlbp_hdl.boards import board_names, load_board
-from nlbp_hdl.program.compiler import Compiler
-from nlbp_hdl.program.schedule import cycles
 from nlbp_sim import Rule
-from nlbp_sim.quantise import Quantiser
 from support.jobs import check_case, nettalk_case
 
 NETTALK = nettalk_case(words=3, window=7, hidden=80)
@@ -24,10 +21,7 @@ MOMENTUM = replace(NETTALK, rule=Rule(momentum=0.8))
 
 
 def scheduled(case, config):
-    learning = Quantiser(case.network, case.rule, config.formats).learning(case.epochs[0].etas, 1)
-    return cycles(
-        Compiler(config, case.network.topology).train(inputs_of(case.data), learning), config
-    )
+    return scheduled_cycles(config, case.network, case.rule, inputs_of(case.data))
 
 
 @pytest.mark.parametrize("core", [2, 4])
@@ -37,14 +31,14 @@ def test_random_jobs_agree_on_gateware_golden_model_and_twin(core):
 
 @pytest.mark.parametrize(
     ("board", "count"),
-    [("ulx3s-85f", 88), ("ecpix5-85f", 284), ("ulx3s-12f", 563), ("icebreaker", 2071)],
+    [("ulx3s-85f", 86), ("ecpix5-85f", 284), ("ulx3s-12f", 563), ("icebreaker", 2071)],
 )
 def test_nettalks_cycles(board, count):
     assert scheduled(NETTALK, load_board(board).core) == count
 
 
 def test_momentum_takes_at_most_twice_the_cycles():
-    assert scheduled(MOMENTUM, load_board("ulx3s-85f").core) == 161 <= 2 * 88
+    assert scheduled(MOMENTUM, load_board("ulx3s-85f").core) == 159 <= 2 * 86
 
 
 @pytest.mark.parametrize("board", ["icebreaker", None])

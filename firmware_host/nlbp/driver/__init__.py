@@ -2,6 +2,6 @@
 
 from .commands import Channel, Commands
 from .driver import Driver
-from .fit import check_fits, virtual_config
+from .fit import check_fits, scheduled_cycles, virtual_config
 
-__all__ = ["Channel", "Commands", "Driver", "check_fits", "virtual_config"]
+__all__ = ["Channel", "Commands", "Driver", "check_fits", "scheduled_cycles", "virtual_config"]

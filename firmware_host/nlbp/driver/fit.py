@@ -1,4 +1,4 @@
-"""Whether a core can run a job, and the virtual core that can."""
+"""Whether a core can run a job and how fast, and the virtual core that can."""
 
 from dataclasses import replace
 from math import gcd
@@ -10,7 +10,9 @@ from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import Coefficient, LayerRates, Learning
 from nlbp_hdl.program.compiler import Compiler, Inputs
 from nlbp_hdl.program.layout import Layout
+from nlbp_hdl.program.schedule import cycles
 from nlbp_sim.network import Network
+from nlbp_sim.quantise import Quantiser
 from nlbp_sim.rule import Rule
 
 #: Few lanes compile quickly and learn the same bits.
@@ -74,6 +76,12 @@ def check_fits(
         able = [n for n in board_names() if not _lack(load_board(n).core, network, rule, inputs)]
         advice = f"it would fit {' or '.join(able)}" if able else "no board's bitstream would do"
         raise NlbpError(f"{name} {lack}; {advice}, and without --board the simulators take it")
+
+
+def scheduled_cycles(config: CoreConfig, network: Network, rule: Rule, inputs: Inputs) -> int:
+    """The cycles that one pattern takes online. The tests hold the gateware's own count to it."""
+    learning = Quantiser(network, rule, config.formats).learning(network.per_layer(0.1), 1)
+    return cycles(Compiler(config, network.topology).train(inputs, learning), config)
 
 
 def virtual_config(

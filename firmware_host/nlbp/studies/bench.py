@@ -10,7 +10,7 @@ from typing import Any
 from nlbp.backends import Hardware
 from nlbp.bitstream import build_bitstream, default_folder, is_current, read_report
 from nlbp.bitstream.report import REPORT, BuildReport
-from nlbp.driver import Commands, Driver
+from nlbp.driver import Commands, Driver, scheduled_cycles
 from nlbp.driver.feeds import inputs_of
 from nlbp.link import Link, VirtualLine
 from nlbp.link.transports import BITS_PER_BYTE, virtual_device
@@ -20,17 +20,14 @@ from nlbp.training.plan import Plan, make_plan
 from nlbp.training.settings import Settings
 from nlbp_hdl.boards import Board, load_board
 from nlbp_hdl.config import CoreConfig
-from nlbp_hdl.program.compiler import Compiler
-from nlbp_hdl.program.schedule import cycles
 from nlbp_sim.backend import Backend, Epoch, State
 from nlbp_sim.floating import FloatModel
 from nlbp_sim.network import Network
 from nlbp_sim.patterns import Text
-from nlbp_sim.quantise import Quantiser
 from nlbp_sim.twin import FixedModel
 
 from .charts import Panel, chart
-from .peers import TunedC, best_rate, library_rates
+from .peers import TunedC, best_rate, library_rates, whole_run_rates
 
 GOAL = 0.98
 #: The host sees the line, and answers it, once per USB frame.
@@ -76,25 +73,23 @@ def bench(
 
     note("timing the CPU")
     fixed, tuned = FixedModel(run.network, run.rule, run.formats), TunedC(run.network, text)
+    trainers: dict[str, tuple[Callable[[], None], Callable[[Epoch], Any]]] = {
+        "tuned C": (tuned.restart, tuned.train),
+        "nlbp fixed": (lambda: plan.start(fixed), lambda epoch: list(fixed.train(text, [epoch]))),
+    }
     plan.start(fixed)
-
-    def fixed_epoch(epoch: Epoch) -> None:
-        list(fixed.train(text, [epoch]))
-
     goals = {
-        "nlbp": _epochs_to_goal(plan, schedule, fixed_epoch, fixed.state, fixed),
+        "nlbp": _epochs_to_goal(plan, schedule, trainers["nlbp fixed"][1], fixed.state, fixed),
         "float": _epochs_to_goal(
             plan, schedule, tuned.train, tuned.state, FloatModel(run.network, run.rule)
         ),
     }
-    peers = library_rates(run.network, text)
-    peers["tuned C"] = best_rate(len(text), lambda: tuned.train(schedule[-1]), tries=30)
-    peers["nlbp fixed"] = best_rate(len(text), lambda: fixed_epoch(schedule[-1]), tries=30)
+    peers = library_rates(run.network, text) | whole_run_rates(trainers, schedule, len(text))
     with Hardware("rtl") as hardware:
         virtual = hardware.open(replace(run, formats=CoreConfig().formats), inputs_of(text))
         plan.start(virtual)
         peers["nlbp virtual board"] = best_rate(
-            len(text), lambda: list(virtual.train(text, schedule[:1])), tries=1
+            len(text), lambda: list(virtual.train(text, schedule[:1])), tries=2
         )
 
     note(f"simulating {description.name}, with its link")
@@ -159,7 +154,7 @@ def _current_build(board: Board, folder: Path, note: Callable[[str], None]) -> B
 def _epochs_to_goal(
     plan: Plan,
     schedule: list[Epoch],
-    train: Callable[[Epoch], None],
+    train: Callable[[Epoch], Any],
     state: Callable[[], State],
     judge: Backend,
 ) -> int | None:
@@ -183,14 +178,6 @@ def _simulate(plan: Plan, schedule: list[Epoch], board: Board, baud: int) -> tup
     return worked / len(schedule) / len(plan.data.train), line.cycles / board.clock_hz
 
 
-def scheduled_cycles(plan: Plan, network: Network, config: CoreConfig) -> int:
-    """Cycles per pattern by the schedule, which the tests hold to the simulated count."""
-    learning = Quantiser(network, plan.run.rule, config.formats).learning(network.per_layer(0.1), 1)
-    return cycles(
-        Compiler(config, network.topology).train(inputs_of(plan.data.train), learning), config
-    )
-
-
 def _plot(plan: Plan, board: Board, path: Path) -> None:
     network, text, core = plan.run.network, plan.data.train, board.core
     assert isinstance(text, Text)
@@ -199,7 +186,7 @@ def _plot(plan: Plan, board: Board, path: Path) -> None:
     def row(sized: Network, lanes: int) -> dict[str, Any]:
         # The memories are taken to be deep enough.
         config = replace(core, lanes=lanes, rows=1 << 16, lane_units=1024)
-        rate = board.clock_hz / scheduled_cycles(plan, sized, config)
+        rate = board.clock_hz / scheduled_cycles(config, sized, plan.run.rule, inputs_of(text))
         return {"label": label, "lanes": lanes, "hidden_units": sized.sizes[1], y: rate}
 
     by_lanes = [row(network, lanes) for lanes in (4, 8, 16, 20, 40, 80, 160)]

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,26 @@ def best_rate(patterns: int, job: Callable[[], Any], tries: int = _TRIES) -> flo
     return patterns / min(times[1:])
 
 
+def whole_run_rates(
+    trainers: Mapping[str, tuple[Callable[[], None], Callable[[Epoch], Any]]],
+    schedule: Sequence[Epoch],
+    patterns: int,
+) -> dict[str, float]:
+    """Patterns per second over a run, for each pair of functions that starts and trains one.
+
+    The trainers take turns, so that they meet the same load. Each epoch counts at its quickest.
+    """
+    times = {name: np.empty((_TRIES, len(schedule))) for name in trainers}
+    for attempt in range(_TRIES):
+        for name, (restart, train) in trainers.items():
+            restart()
+            for number, epoch in enumerate(schedule):
+                started = time.perf_counter()
+                train(epoch)
+                times[name][attempt, number] = time.perf_counter() - started
+    return {name: patterns / float(each.min(axis=0).mean()) for name, each in times.items()}
+
+
 class TunedC:
     """sparse.c, compiled for this network and processor. Hidden units come in sixteens."""
 
@@ -64,8 +84,12 @@ class TunedC:
                 raise NlbpError(f"cannot compile the C peer: {made.stderr[-500:]}")
             self._epoch = ctypes.CDLL(str(library)).epoch
         self._epoch.argtypes = [ctypes.c_void_p] * 6 + [ctypes.c_int64] + [ctypes.c_float] * 2
+        self._network, self._outputs, self._patterns = network, outputs, text.patterns
+        self.restart()
+
+    def restart(self) -> None:
+        network, patterns = self._network, self._patterns
         first, second = starting_weights(network.topology, 0, network.per_layer(0.5)).weights
-        patterns, self._outputs = text.patterns, outputs
         assert patterns.indices is not None and patterns.targets is not None
         self._arrays = [
             *map(_padded, (first.T, np.roll(second.T, -1, axis=0), second[:, 1:])),

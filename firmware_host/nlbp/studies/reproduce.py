@@ -31,13 +31,13 @@ _CIRCUITS: dict[str, Row] = {
     for compensate in (False, True)
 }
 _HELD_OUT_WORDS = 2000
-#: The first is the plain setting for a large set. The others are the search.
 _LARGE = {"window": 11, "outputs": "one-hot", "eta": 0.1, "eta_final": 0.01, "epochs": 20}
+#: The first is the paper's network, which is tested whether or not it wins the search.
 _CANDIDATES: dict[str, Row] = {
+    "80 hidden, λ 1/32, 40 epochs": {"lambda": 1 / 32, "epochs": 40},
     "80 hidden": {},
     "80 hidden, window 13": {"window": 13},
     "320 hidden, λ 1/16": {"hidden": 320, "lambda": 1 / 16},
-    "320 hidden, λ 1/16, η 0.3": {"hidden": 320, "lambda": 1 / 16, "eta": 0.3, "eta_final": 0.03},
     "160+160 hidden, λ 1/16": {"hidden": "160,160", "lambda": 1 / 16},
     "320 ReLU, λ 1/16, η 0.5": {
         "hidden": 320,
@@ -209,9 +209,11 @@ class _Study:
         files = {name: self.out / "points" / f"{name}.data" for name in parts}
         for name, places in parts.items():
             write_lexicon(files[name], (lexicon[place] for place in places))
-        large = _LARGE | {"words": None} | ({"epochs": 1} if self.quick else {})
+        large = _LARGE | {"words": None}
 
         def scores(kinds: dict[str, Row], train: str, test: str, seeds: int) -> list[Row]:
+            if self.quick:
+                kinds = {name: kind | {"epochs": 1} for name, kind in kinds.items()}
             rows = self._summary(kinds, {}, seeds, data=files[train], test=files[test], **large)
             return [row | {"held_out": test} for row in rows]
 
