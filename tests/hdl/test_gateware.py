@@ -14,6 +14,7 @@ from nlbp.serve import GENERAL_CORE
 from nlbp_hdl import protocol
 from nlbp_hdl.boards import board_names, load_board
 from nlbp_sim import Rule
+from nlbp_sim.cases import random_case, random_config
 from support.jobs import check_case, nettalk_case
 
 NETTALK = nettalk_case(words=3, window=7, hidden=80)
@@ -27,6 +28,15 @@ def scheduled(case, config):
 @pytest.mark.parametrize("core", [2, 4])
 def test_random_jobs_agree_on_gateware_golden_model_and_twin(core):
     differential.compare(core, 30)
+
+
+def test_a_sparse_input_waits_for_the_release_of_its_row():
+    """With the layer above frozen, nothing else comes between a batch's end and the next sum."""
+    config = random_config(4)
+    case = random_case(4069, config)
+    assert (case.rule.batch, case.epochs[1].etas[1], inputs_of(case.data).indexed) == (2, 0, True)
+    with virtual_device(config, 256) as board:
+        check_case(case, Link(VirtualLine(board)))
 
 
 @pytest.mark.parametrize(

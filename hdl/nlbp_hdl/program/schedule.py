@@ -69,7 +69,8 @@ def schedule(passes: list[Pass], config: CoreConfig, aligned: bool = True) -> li
     """
     passes = [_pace(one, config) for one in passes]
     spans = [int(slots(one, config).time[-1]) + 1 for one in passes]
-    accesses = [list(_accesses(one, config, aligned)) for one in passes]
+    unknown = _unknown_rows(passes, aligned)
+    accesses = [list(_accesses(one, config, one.row in unknown)) for one in passes]
     delays = [_least_delay(one, span, config) for one, span in zip(passes, spans, strict=True)]
     size = max(config.rows, config.serial_units, config.lane_units) + 1
     ready: dict[str, Integers] = defaultdict(lambda: np.zeros(size, dtype=np.int64))
@@ -83,6 +84,16 @@ def schedule(passes: list[Pass], config: CoreConfig, aligned: bool = True) -> li
                 np.maximum.at(ready[write.resource], write.addresses, start + write.times)
         now = start + spans[number] + delays[number]
     return [replace(one, delay=delay) for one, delay in zip(passes, delays, strict=True)]
+
+
+def _unknown_rows(passes: list[Pass], aligned: bool) -> set[int]:
+    """The first rows of the matrices in which an item may meet any other item's weights.
+
+    An item names its column. Even if it is aligned, that says nothing of a sweep's order.
+    """
+    sparse = {one.row for one in passes if one.source == Source.PAIRS}
+    swept = {one.row for one in passes if one.source != Source.PAIRS and one.update != Update.NONE}
+    return sparse & swept if aligned else sparse
 
 
 def _pace(one: Pass, config: CoreConfig) -> Pass:
@@ -107,7 +118,7 @@ def _least_delay(one: Pass, span: int, config: CoreConfig) -> int:
     return max(int(one.paced), at.SHORTEST_PASS - span)
 
 
-def _accesses(one: Pass, config: CoreConfig, aligned: bool) -> Iterator[_Access]:
+def _accesses(one: Pass, config: CoreConfig, anywhere: bool) -> Iterator[_Access]:
     timing = at.Timing(config)
     time, item, fold, place, closes = slots(one, config)
     first, last = time[:1], time[-1:]
@@ -116,7 +127,6 @@ def _accesses(one: Pass, config: CoreConfig, aligned: bool) -> Iterator[_Access]
 
     stores = [("bias", serial)] * one.bias_lane
     if one.lanes:
-        anywhere = one.source == Source.PAIRS and not aligned
         stores.append(("weights", one.row + fold * one.stride + (0 * item if anywhere else item)))
     for store, rows in stores:
         if one.weights == Weights.STORED or updates:
