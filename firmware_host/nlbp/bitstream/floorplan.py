@@ -34,7 +34,7 @@ def _pin(cells: dict[str, Any], floorplan: Floorplan) -> None:
     ):
         wanted = [cells[name] for _, name in in_order if cells[name]["type"] == kind]
         sites = list(_snake(rows, floorplan.columns, block))
-        if len(sites) < len(wanted):
+        if rows and len(sites) < len(wanted):
             raise NlbpError(
                 f"the tiles have {len(wanted)} {kind} cells, but the floorplan has room for "
                 f"{len(sites)}; add rows or columns to it, or remove it"

@@ -85,11 +85,14 @@ class Tools(_Section):
 
 
 class Floorplan(_Section):
-    """Where an ECP5's blocks of four multipliers, and of four RAMs, are on nextpnr's grid."""
+    """Where an ECP5's blocks of four multipliers, and of four RAMs, are on nextpnr's grid.
+
+    A kind with no rows is left to the placer.
+    """
 
     columns: tuple[Count, ...]
-    multiplier_rows: tuple[Count, ...]
-    ram_rows: tuple[Count, ...]
+    multiplier_rows: tuple[Count, ...] = ()
+    ram_rows: tuple[Count, ...] = ()
 
 
 class Board(_Section):
