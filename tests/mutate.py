@@ -47,7 +47,7 @@ FAULTS = [
     ("core/multiplier.py", "digit = digit.as_signed()", "pass", PENDING),
     ("core/synapse.py", "stages[SYNAPSE_PENDING_READ].row", "before.row", PENDING),
     ("core/serial.py", "target - result", "result - target", CORE),
-    ("core/feeder.py", "Mux(negated, -code, code)", "Mux(negated, ~code, code)", CORE),
+    ("core/feeder.py", "Mux(negated, -code, code)", "Mux(negated, ~code, code)", EVERYTHING),
     ("core/tile.py", "control.lane >= number", "control.lane > number", CORE),
     ("program/schedule.py", "closed + written + turns", "closed + written + turns - 1", CORE),
     ("front/replay.py", "letter.starts_word & ~first", "0", CORE),
