@@ -35,9 +35,12 @@ def negative(states: Integers) -> NDArray[np.bool_]:
     return (states >> 31).astype(np.bool_)
 
 
+@numba.njit(cache=True)
 def shuffle(order_key: int, count: int) -> Integers:
     """0 to `count` - 1 in a keyed order: a counter through a bijection, less what falls outside."""
-    mask = (1 << (count - 1).bit_length()) - 1
+    mask = 0
+    while mask < count - 1:
+        mask = 2 * mask + 1
     places = np.arange(mask + 1, dtype=np.int64)
     for _ in range(SHUFFLE_ROUNDS):
         places = (places * 67 + order_key) & mask

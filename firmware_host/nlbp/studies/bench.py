@@ -27,7 +27,7 @@ from nlbp_sim.patterns import Text
 from nlbp_sim.twin import FixedModel
 
 from .charts import Panel, chart
-from .peers import TunedC, best_rate, library_rates, whole_run_rates
+from .peers import Contender, TunedC, best_rate, library_rates, whole_run_rates
 
 GOAL = 0.98
 #: The host sees the line, and answers it, once per USB frame.
@@ -73,13 +73,17 @@ def bench(
 
     note("timing the CPU")
     fixed, tuned = FixedModel(run.network, run.rule, run.formats), TunedC(run.network, text)
-    trainers: dict[str, tuple[Callable[[], None], Callable[[Epoch], Any]]] = {
-        "tuned C": (tuned.restart, tuned.train),
-        "nlbp fixed": (lambda: plan.start(fixed), lambda epoch: list(fixed.train(text, [epoch]))),
+
+    def train_fixed(epoch: Epoch) -> None:
+        next(fixed.train(text, [epoch]))
+
+    trainers = {
+        "tuned C": Contender(tuned.restart, tuned.train),
+        "nlbp fixed": Contender(partial(plan.start, fixed), train_fixed),
     }
     plan.start(fixed)
     goals = {
-        "nlbp": _epochs_to_goal(plan, schedule, trainers["nlbp fixed"][1], fixed.state, fixed),
+        "nlbp": _epochs_to_goal(plan, schedule, train_fixed, fixed.state, fixed),
         "float": _epochs_to_goal(
             plan, schedule, tuned.train, tuned.state, FloatModel(run.network, run.rule)
         ),

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,12 +39,17 @@ def best_rate(patterns: int, job: Callable[[], Any], tries: int = _TRIES) -> flo
     return patterns / min(times[1:])
 
 
+class Contender(NamedTuple):
+    restart: Callable[[], Any]
+    train: Callable[[Epoch], None]
+
+
 def whole_run_rates(
-    trainers: Mapping[str, tuple[Callable[[], None], Callable[[Epoch], Any]]],
+    trainers: Mapping[str, Contender],
     schedule: Sequence[Epoch],
     patterns: int,
 ) -> dict[str, float]:
-    """Patterns per second over a run, for each pair of functions that starts and trains one.
+    """Patterns per second over a whole run.
 
     The trainers take turns, so that they meet the same load. Each epoch counts at its quickest.
     """

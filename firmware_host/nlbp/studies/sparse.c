@@ -23,6 +23,9 @@ void epoch(vector *restrict first, vector *restrict second, vector *restrict mir
            float first_rate, float second_rate) {
     for (int64_t n = 0; n < count; n++) {
         const int32_t *active = columns + order[n] * WINDOW;
+        int64_t following = order[n + (n + 1 < count)];
+        __builtin_prefetch(columns + following * WINDOW);
+        EACH(o, PADDED) __builtin_prefetch(targets + following * PADDED + o);
         vector v[ROW], delta[PADDED], back[ROW] = {}, sums[4][PADDED] = {};
         EACH(i, ROW) v[i] = first[i];
         EACH(k, WINDOW) EACH(i, ROW) v[i] += first[active[k] * ROW + i];

@@ -12,7 +12,7 @@ import numpy as np
 from nlbp_hdl.formats import NOISE_BITS, Formats
 from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, SATURATIONS
 
-from .vectors import accumulate, combine, dots, magnitude, step_rows
+from .vectors import accumulate, add, combine, dots, magnitude, step_rows
 
 _SIGNAL = Formats().signal
 ONE, FRACTION, SIGNAL_BITS, HIGHEST = _SIGNAL.one, _SIGNAL.fraction, _SIGNAL.width, _SIGNAL.highest
@@ -76,7 +76,7 @@ def finish_sums(job: Any, sums: Any, out: Any, count: int) -> None:
 
 @compiled
 def add_fields(job: Any, base: Any, values: Any, out: Any, count: int, sign: int) -> None:
-    job.nudge += combine(out, base, 1, values, sign, 0, SIGNAL_BITS, count)
+    job.nudge += add(out, base, values, sign, SIGNAL_BITS, count)
 
 
 @compiled
@@ -108,7 +108,7 @@ def deltas(
     add_fields(job, fields, errors, out, count, 1)
     look_up(job, tables[0], out, out, count)
     if not job.central:
-        combine(out, out, 1, activities, -1, 0, SIGNAL_BITS, count)
+        add(out, out, activities, -1, SIGNAL_BITS, count)
         return
     add_fields(job, fields, errors, spare, count, -1)
     look_up(job, tables[0], spare, spare, count)

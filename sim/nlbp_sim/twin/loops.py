@@ -24,6 +24,7 @@ from .kernels import (
     tree_sums,
     update,
 )
+from .vectors import prefetch
 
 RATES = np.dtype(
     [(name, np.int64) for name in ("gain", "gain_alternates", "rate", "rate_alternates", "shift")]
@@ -63,6 +64,13 @@ def _take_inputs(net: Net, values: Any, indices: Any, row: int) -> int:
             net.columns[count] = 1 + (indices[row, place] if len(indices) else place)
             count += 1
     return count
+
+
+@compiled
+def _expect(rows: Any, row: int) -> None:
+    """The order is shuffled, so the processor cannot guess which pattern comes next."""
+    prefetch(rows, row * rows.shape[1])
+    prefetch(rows, (row + 1) * rows.shape[1] - 1)
 
 
 @compiled
@@ -224,6 +232,10 @@ def learn(
     for now in range(len(order)):
         job.noise, negative = draws[now], draws[now] >> 31 != 0
         inputs = _take_inputs(net, values, indices, order[now])
+        following = order[min(now + 1, len(order) - 1)]
+        _expect(values, following)
+        _expect(indices, following)
+        _expect(targets, following)
         if job.lazy:
             _catch_up(job, net, net.columns, inputs, now)
         _forward(job, net, inputs)

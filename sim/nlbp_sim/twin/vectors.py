@@ -89,6 +89,17 @@ class _Vectors:
             ]
         return vectors[0]
 
+    def store_saturated(self, exact: Any, width: Any, out: Any, start: Any, count: Any) -> Any:
+        """Stores what lies below `count`, and zeros after it. Returns how many saturated."""
+        b, kind = self.builder, exact.type
+        highest = b.sext(self.splat(b.sub(self.power(width, 1), _I64(1))), kind)
+        limited = exact = b.select(self.below(start, count), exact, kind(None))
+        for comparison, limit in (">", highest), ("<", b.xor(highest, kind([-1] * WIDTH))):
+            limited = b.select(b.icmp_signed(comparison, limited, limit), limit, limited)
+        b.store(b.trunc(limited, _NARROW), self.pointer(out, start), align=4)
+        changed = b.bitcast(b.icmp_signed("!=", limited, exact), ir.IntType(WIDTH))
+        return b.zext(b.ctpop(changed), _I64)
+
     def fold(self, name: str, vector: Any) -> Any:
         kind = ir.FunctionType(vector.type.element, [vector.type])
         name = f"llvm.vector.reduce.{name}.v{WIDTH}{vector.type.element}"
@@ -202,20 +213,44 @@ def combine(
 
     def body(v: _Vectors, b: Any, *arguments: Any) -> Any:
         out, x, j, y, k, bits, width, count = arguments
-        highest = v.wide(b.sub(v.power(width, 1), _I64(1)))
         clipped = cgutils.alloca_once_value(b, _I64(0))
         with v.each(count) as (i, _):
             exact = b.add(b.mul(v.widened(x, i), v.wide(j)), b.mul(v.widened(y, i), v.wide(k)))
             exact = b.ashr(b.add(exact, v.wide(v.power(bits, 1))), v.wide(bits))
-            limited = exact = b.select(v.below(i, count), exact, _WIDE(None))
-            for comparison, limit in (">", highest), ("<", b.xor(highest, _WIDE([-1] * WIDTH))):
-                limited = b.select(b.icmp_signed(comparison, limited, limit), limit, limited)
-            b.store(b.trunc(limited, _NARROW), v.pointer(out, i), align=4)
-            changed = b.bitcast(b.icmp_signed("!=", limited, exact), ir.IntType(WIDTH))
-            v.add_to(clipped, b.zext(b.ctpop(changed), _I64))
+            v.add_to(clipped, v.store_saturated(exact, width, out, i, count))
         return b.load(clipped)
 
     return types.int64(out, x, j, y, k, bits, width, count), _emitting(body)
+
+
+@intrinsic
+def add(_: Any, out: Any, x: Any, y: Any, sign: Any, width: Any, count: Any) -> Any:
+    """`combine` for x[i] + y[i] × sign, which fits 32 bits and so takes half the instructions."""
+
+    def body(v: _Vectors, b: Any, *arguments: Any) -> Any:
+        out, x, y, sign, width, count = arguments
+        clipped = cgutils.alloca_once_value(b, _I64(0))
+        with v.each(count) as (i, _):
+            exact = b.add(v.load(x, i), b.mul(v.load(y, i), v.splat(sign)))
+            v.add_to(clipped, v.store_saturated(exact, width, out, i, count))
+        return b.load(clipped)
+
+    return types.int64(out, x, y, sign, width, count), _emitting(body)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Asks for the cache line of array.flat[index], which need not exist."""
+
+    def body(v: _Vectors, b: Any, array: Any, index: Any) -> Any:
+        address = b.bitcast(b.gep(array, [index]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        to_read, to_keep, as_data = _I32(0), _I32(3), _I32(1)
+        function = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
+        b.call(function, [address, to_read, to_keep, as_data])
+        return _I64(0)
+
+    return types.int64(array, index), _emitting(body)
 
 
 @intrinsic
