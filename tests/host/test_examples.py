@@ -64,7 +64,5 @@ def test_the_manual_lists_the_whole_interface():
 
 
 def test_help_loads_no_heavy_library():
-    program = (
-        "import sys, nlbp.cli; print(*sorted({'numpy', 'amaranth', 'polars'} & set(sys.modules)))"
-    )
+    program = "import sys, nlbp.cli; print(*{'numpy', 'amaranth', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""

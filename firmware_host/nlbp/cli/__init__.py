@@ -2,20 +2,33 @@
 
 import logging
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from nlbp.cli import boards, build, data, export, flash, predict, studies, train
 from nlbp_hdl.errors import NlbpError
 
+
+class _Commands(TyperGroup):
+    """The flags of `train` come from pydantic, so they wait until it is the command asked for."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] == "train":
+            self.commands["train"] = train.with_flags()
+        return super().resolve_command(ctx, args)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="A neural network that learns on an FPGA, with no derivative.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command("train", help=train.SUMMARY)(lambda: None)
 for command in (
-    train.train,
     predict.predict,
     predict.profile,
     export.export,

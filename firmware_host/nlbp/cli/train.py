@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nlbp.training.settings import Settings, flag
-
 from .options import AsJson
 
 if TYPE_CHECKING:
@@ -17,10 +15,14 @@ if TYPE_CHECKING:
 
 #: A longer run shows only so many of its epochs. history.csv has them all.
 _MOST_LINES = 200
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
+
+SUMMARY = "Train a network, by default in the gateware, on the virtual board."
 
 
-def train(as_json: bool, **options: Any) -> None:
-    """Train a network, by default in the gateware, on the virtual board."""
+def _train(as_json: bool, **options: Any) -> None:
+    from nlbp.training.settings import Settings
+
     settings = Settings(**{name: value for name, value in options.items() if value is not None})
 
     from rich.console import Console
@@ -110,12 +112,12 @@ def _quantisation(cost: dict[str, Any]) -> str:
     return f"{text}; {cost['clipped_weights']:,} weights were clipped"
 
 
-def _parameter(name: str, field: Any) -> inspect.Parameter:
+def _parameter(name: str, flag: str, field: Any) -> inspect.Parameter:
     extra, switch = field.json_schema_extra, field.annotation is bool
-    negated = f"/--no-{flag(name)[2:]}" if field.default is True else ""
+    negated = f"/--no-{flag[2:]}" if field.default is True else ""
     shown = extra["shown"] or (not switch and field.default is not None and str(field.default))
     option = typer.Option(
-        flag(name) + negated,
+        flag + negated,
         help=field.description,
         metavar=extra["metavar"] or None,
         rich_help_panel=extra["group"],
@@ -123,16 +125,25 @@ def _parameter(name: str, field: Any) -> inspect.Parameter:
     )
     return inspect.Parameter(
         name,
-        inspect.Parameter.KEYWORD_ONLY,
+        _KEYWORD,
         default=field.default if switch else None,
         annotation=Annotated[bool if switch else str | None, option],
     )
 
 
-# `Settings` checks the values, so that Python and the command line give the same messages.
-_PARAMETERS = [
-    *(_parameter(name, field) for name, field in Settings.model_fields.items()),
-    inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson),
-]
-train.__signature__ = inspect.Signature(_PARAMETERS)  # type: ignore[attr-defined]
-train.__annotations__ = {parameter.name: parameter.annotation for parameter in _PARAMETERS}
+def with_flags() -> Any:
+    """The whole command, with a flag for each field of `Settings`.
+
+    `Settings` checks the values, so that Python and the command line give the same messages.
+    """
+    from nlbp.training.settings import Settings, flag
+
+    parameters = [
+        _parameter(name, flag(name), each) for name, each in Settings.model_fields.items()
+    ]
+    parameters.append(inspect.Parameter("as_json", _KEYWORD, default=False, annotation=AsJson))
+    _train.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    _train.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    alone = typer.Typer(add_completion=False)
+    alone.command("train", help=SUMMARY)(_train)
+    return typer.main.get_command(alone)
