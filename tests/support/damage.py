@@ -20,22 +20,6 @@ class Damage:
         return bytes(damaged)
 
 
-class Forgetful:
-    """Loses the byte at `place` of all that the board sends."""
-
-    def __init__(self, line, place):
-        self.line, self.before = line, place
-        self.name, self.patience, self.close = line.name, line.patience, line.close
-        self.send = line.send
-
-    def receive(self):
-        data = bytearray(self.line.receive())
-        place, self.before = self.before, self.before - len(data)
-        if 0 <= place < len(data):
-            del data[place]
-        return bytes(data)
-
-
 class Damaged:
     def __init__(self, line, one_in, seed=0):
         self.line, self.damage = line, Damage(one_in, seed)
@@ -46,3 +30,18 @@ class Damaged:
 
     def receive(self):
         return self.damage(self.line.receive())
+
+
+class Forgetful(Damaged):
+    """Loses only the byte at `place` of all that the board sends."""
+
+    def __init__(self, line, place):
+        super().__init__(line, one_in=0)
+        self.before = place
+
+    def receive(self):
+        data = bytearray(self.line.receive())
+        place, self.before = self.before, self.before - len(data)
+        if 0 <= place < len(data):
+            del data[place]
+        return bytes(data)
