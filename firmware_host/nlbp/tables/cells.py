@@ -99,6 +99,6 @@ class ColumnBuilder:
                 raise NlbpError(
                     f"{self._source}, row {row}, column {column.name!r}: in {spelling!r}, "
                     f"{other!r} could mark decimals or thousands. Save the numbers without "
-                    "thousands separators, or with four decimals."
+                    "thousands separators, or with four decimals, or train with --decimal."
                 )
         return self._likely_mark
