@@ -79,25 +79,19 @@ class Hardware:
     def connect(self, config: CoreConfig | None = None) -> Commands:
         """The real board, or a virtual one with the core `config`."""
         if self._commands is None:
-            if self.backend == "board":
-                line = SerialLine(self.port or find_port(), self.baud or DEFAULT_BAUD)
-                link = Link(line)
-            else:
-                link = Link(
-                    VirtualLine(
-                        virtual_device(
-                            config
-                            or self.core
-                            or CoreConfig(lanes=VIRTUAL_LANES, lanes_per_table=4)
-                        )
-                    )
-                )
+            link = Link(self._line(config))
             try:
                 self._commands = Commands(link)
             except BaseException:
                 link.close()
                 raise
         return self._commands
+
+    def _line(self, config: CoreConfig | None) -> SerialLine | VirtualLine:
+        if self.backend == "board":
+            return SerialLine(self.port or find_port(), self.baud or DEFAULT_BAUD)
+        default = CoreConfig(lanes=VIRTUAL_LANES, lanes_per_table=4)
+        return VirtualLine(virtual_device(config or self.core or default))
 
     def config(self, run: Run, inputs: Inputs) -> CoreConfig:
         return self.core or virtual_config(run.network, run.rule, run.formats, inputs)
