@@ -4,7 +4,7 @@ from pathlib import Path
 from distributed import LocalCluster
 
 import nlbp as api
-from nlbp.studies import sweep
+from nlbp.studies import runner
 from support.cli import run, train
 
 
@@ -39,7 +39,7 @@ def test_a_sweep_survives_a_failed_point_and_resumes(monkeypatch):
         again.append(settings.eta)
         return api.train(settings, store=store)
 
-    monkeypatch.setattr(sweep, "train", counted)
+    monkeypatch.setattr(runner, "train", counted)
     run(*grid)
     assert again == [1e-9] * 4
 

@@ -12,7 +12,8 @@ from nlbp_sim.generators import key, shuffle
 
 from .charts import Panel, chart
 from .neurons import neuron_costs
-from .sweep import Note, Row, Runner, points, summarise, write_table
+from .runner import Note, Row, Runner
+from .sweep import points, summarise, write_table
 
 _METRICS = "train_accuracy", "test_accuracy", "error"
 _PAPER = {"momentum": 0.8, "nudge": "forward"}

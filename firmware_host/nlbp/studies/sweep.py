@@ -1,37 +1,19 @@
-"""Many training runs, on local cores or a Dask cluster. Each finished run is kept."""
+"""A grid of settings, as one table and plot."""
 
-import hashlib
-import json
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from nlbp.extras import require
-from nlbp.runs.folder import write_whole
 from nlbp.tables import write_predictions
-from nlbp.training.session import train
-from nlbp.training.settings import Settings, field_name
+from nlbp.training.settings import field_name
 from nlbp_hdl.errors import NlbpError
 
 from .charts import Panel, chart
+from .runner import METRICS, Note, Row, Runner
 
-VERSION = 1
-METRICS = (
-    "train_accuracy",
-    "test_accuracy",
-    "error",
-    "test_error",
-    "loss",
-    "cycles_per_pattern",
-    "seconds",
-)
 MAX_RUNS = 100_000
-Note = Callable[[str], None]
-Row = dict[str, Any]
 
 
 def sweep(
@@ -102,93 +84,3 @@ def summarise(rows: list[Row], names: Sequence[str], metrics: Sequence[str] = ME
 def write_table(path: Path, rows: list[Row]) -> None:
     columns = [name for name in dict.fromkeys(n for row in rows for n in row) if name != "errors"]
     write_predictions(path, ({name: row.get(name) for name in columns} for row in rows))
-
-
-class Runner:
-    """Runs points, and keeps each result in `folder`/points under a digest of its settings."""
-
-    def __init__(self, folder: Path, jobs: int | None, scheduler: str | None, note: Note) -> None:
-        self._folder, self._jobs, self._scheduler, self._note = (
-            folder / "points",
-            jobs,
-            scheduler,
-            note,
-        )
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self._digests: dict[Path, str] = {}
-
-    def run(self, points: list[Row], **common: Any) -> list[Row]:
-        """Each point with its metrics, or its `failure`. A failed one is tried again next time."""
-        results: dict[int, Row] = {}
-        wanted: dict[int, tuple[Settings, Path]] = {}
-        for number, point in enumerate(points):
-            options = {key: value for key, value in point.items() if key != "label"}
-            try:
-                settings = Settings(**{"backend": "fixed", "monitor": "off"} | common | options)
-                path = self._path(settings)
-            except (NlbpError, OSError) as error:
-                results[number] = {"failure": str(error)}
-                continue
-            with suppress(OSError, ValueError):
-                results[number] = json.loads(path.read_bytes())
-            if number not in results:
-                wanted[number] = settings, path
-        for number, result in self._map({n: settings for n, (settings, _) in wanted.items()}):
-            results[number] = result
-            if not result["failure"]:
-                write_whole(wanted[number][1], json.dumps(result).encode())
-            self._note(
-                f"{len(results)} of {len(points)}: {points[number]} {result['failure'] or ''}"
-            )
-        return [
-            point | {name: results[number].get(name) for name in (*METRICS, "errors", "failure")}
-            for number, point in enumerate(points)
-        ]
-
-    def _path(self, settings: Settings) -> Path:
-        if callable(settings.activation):
-            raise NlbpError("a sweep cannot tell functions apart: save the curve as a file")
-        record = settings.record()
-        for name, value in settings:
-            if isinstance(value, Path):
-                file = value / "weights.safetensors" if value.is_dir() else value
-                if file not in self._digests:
-                    with file.open("rb") as content:
-                        self._digests[file] = hashlib.file_digest(content, "sha256").hexdigest()
-                record[name] = self._digests[file]
-        chosen = {n: v for n, v in record.items() if v != Settings.model_fields[n].default}
-        digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()
-        return self._folder / f"v{VERSION}-{digest[:24]}.json"
-
-    def _map(self, tasks: dict[int, Settings]) -> Iterator[tuple[int, Row]]:
-        records = [(number, settings.record()) for number, settings in tasks.items()]
-        if not records:
-            return
-        if self._scheduler is None:
-            from joblib import Parallel, delayed
-
-            pool = Parallel(self._jobs or -1, return_as="generator_unordered", batch_size=1)
-            yield from pool(delayed(_run_point)(*task) for task in records)
-            return
-        distributed = require("distributed", "cluster")
-        with distributed.Client(self._scheduler, timeout=10) as client:
-            futures = {client.submit(_run_point, *task, pure=False): task[0] for task in records}
-            for future in distributed.as_completed(futures):
-                if future.status == "finished":
-                    yield future.result()
-                else:
-                    yield futures[future], {"failure": f"its worker failed: {future.exception()}"}
-
-
-def _run_point(number: int, record: Row) -> tuple[int, Row]:
-    logger = logging.getLogger("nlbp")
-    level = logger.level
-    logger.setLevel(logging.ERROR)  # a sweep goes where the warnings are on purpose
-    try:
-        result = train(Settings(**record), store=False)
-    except Exception as error:  # whatever goes wrong at one point, the others still count
-        return number, {"failure": str(error) or type(error).__name__}
-    finally:
-        logger.setLevel(level)
-    errors = [epoch.error for epoch in result.history]
-    return number, {"version": VERSION, **result.summary, "errors": errors, "failure": None}
