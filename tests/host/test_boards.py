@@ -94,7 +94,7 @@ def test_a_multiplier_that_yosys_loses_fails_the_build(tmp_path):
 
 def test_missed_timing_fails_and_leaves_no_bitstream(monkeypatch):
     monkeypatch.setattr("nlbp.bitstream.flow.check_resources", lambda board, resources: None)
-    Path("fast.toml").write_text(ICEBREAKER.replace("clock_mhz = 33", "clock_mhz = 240"))
+    Path("fast.toml").write_text(ICEBREAKER.replace("clock_mhz = 36", "clock_mhz = 240"))
     with pytest.raises(NlbpError, match="timing is missed"):
         build_bitstream("fast.toml", Path("out"), device=Echo())
     assert json.loads(Path("out/report.json").read_text())["fmax_mhz"] < 240
