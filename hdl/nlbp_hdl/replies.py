@@ -1,12 +1,54 @@
-"""Turns the core's results into bytes."""
+"""The bytes of a trainer's replies."""
 
 from typing import Any
 
-from amaranth import Module, Signal, signed
+from amaranth import Array, Const, Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .protocol import RESULTS_PER_GROUP
+from .config import CoreConfig
+from .core.pipeline import register
+from .protocol import IDENTITY_BYTES, REPORT_BYTES, RESULTS_PER_GROUP, identity
+
+
+class StatusBytes(wiring.Component):
+    """After `start`, gives the `counters` if `report`, and else the core's identity.
+
+    `done` pulses as the last byte is taken.
+    """
+
+    def __init__(self, config: CoreConfig) -> None:
+        self._identity = identity(config)
+        super().__init__(
+            {
+                "start": In(1),
+                "report": In(1),
+                "counters": In(8 * REPORT_BYTES),
+                "o": Out(stream.Signature(8)),
+                "done": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        place = Signal(range(max(REPORT_BYTES, IDENTITY_BYTES)))
+        about = Array(Const(byte, 8) for byte in self._identity)[place]
+        byte = Mux(self.report, self.counters.word_select(place, 8), about)
+        last_place = Mux(self.report, REPORT_BYTES - 1, IDENTITY_BYTES - 1)
+        is_last = register(m, place == last_place, "is_last")
+        choosing = Signal()
+        taken = self.o.valid & self.o.ready
+        m.d.comb += [
+            self.o.payload.eq(register(m, byte, "byte", choosing)),
+            self.done.eq(taken & is_last),
+        ]
+        m.d.sync += [
+            choosing.eq(self.start | taken & ~is_last),
+            self.o.valid.eq(choosing | self.o.valid & ~taken),
+        ]
+        with m.If(taken):
+            m.d.sync += place.eq(Mux(is_last, 0, place + 1))
+        return m
 
 
 class ResultBytes(wiring.Component):

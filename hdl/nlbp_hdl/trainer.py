@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -13,8 +13,8 @@ from .core.pipeline import register
 from .front.replay import Replay
 from .front.values import Values
 from .front.windows import Windows
-from .protocol import COUNT_BITS, HEADER, IDENTITY_BYTES, REPORT_BYTES, Opcode, identity
-from .replies import ResultBytes
+from .protocol import COUNT_BITS, HEADER, Opcode
+from .replies import ResultBytes, StatusBytes
 
 _Header = data.StructLayout({"opcode": 8, "region": 8, "address": 16, "count": 32})
 #: These follow the RUN that consumes them. Every other command waits until the core is idle.
@@ -42,6 +42,7 @@ class Trainer(wiring.Component):
         m.submodules.values = values = Values(config)
         m.submodules.windows = windows = Windows(config)
         m.submodules.result_bytes = results = ResultBytes(config.formats.step.width)
+        m.submodules.status_bytes = status = StatusBytes(config)
         wiring.connect(m, core.results, results.results)
         wiring.connect(m, results.o, wiring.flipped(self.o))
 
@@ -70,7 +71,7 @@ class Trainer(wiring.Component):
         quiet = register(m, ~core.busy & results.idle, "quiet")
 
         # Decoded as the header arrives, since the opcode is its first byte.
-        place = Signal(range(max(HEADER.size, REPORT_BYTES, IDENTITY_BYTES)))
+        place = Signal(range(HEADER.size))
         opcode = Signal(8, reset_less=True)
         is_ = {code: register(m, opcode == code, f"is_{code.name.lower()}") for code in Opcode}
         feeds = Cat(is_[code] for code in _FEEDS).any()
@@ -78,6 +79,8 @@ class Trainer(wiring.Component):
         m.d.comb += [
             values.words.valid.eq(offering[Opcode.VALUES]),
             core.words.valid.eq(offering[Opcode.WEIGHTS]),
+            status.report.eq(is_[Opcode.REPORT]),
+            status.counters.eq(core.counters),
         ]
         with m.If(~core.count_waits):
             m.d.comb += windows.symbols.valid.eq(offering[Opcode.WINDOWS])
@@ -102,7 +105,8 @@ class Trainer(wiring.Component):
                 m.next = "wait"
             with m.State("wait"), m.If(feeds | quiet):
                 with m.If(is_[Opcode.IDENTIFY] | is_[Opcode.REPORT]):
-                    m.next = "choose byte"
+                    m.d.comb += status.start.eq(1)
+                    m.next = "reply"
                 with m.Elif(~Cat(is_.values()).any()):
                     m.d.sync += self.fault.eq(1)
                     m.next = "header"
@@ -156,22 +160,11 @@ class Trainer(wiring.Component):
                     with m.Else():
                         m.next = "gather"
 
-            with m.State("choose byte"):
-                about = Array(Const(byte, 8) for byte in identity(config))[place]
-                counted = core.counters.as_value().word_select(place, 8)
-                m.d.sync += datum[:8].eq(Mux(is_[Opcode.REPORT], counted, about))
-                m.next = "reply"
             with m.State("reply"):
-                m.d.comb += [self.o.valid.eq(1), self.o.payload.eq(datum)]
-                with m.If(self.o.ready):
-                    m.d.sync += place.eq(place + 1)
-                    m.next = "choose byte"
-                    with m.If(
-                        place == Mux(is_[Opcode.REPORT], REPORT_BYTES - 1, IDENTITY_BYTES - 1)
-                    ):
-                        m.d.sync += place.eq(0)
-                        m.d.comb += core.clear.eq(is_[Opcode.REPORT])
-                        m.next = "header"
+                wiring.connect(m, status.o, wiring.flipped(self.o))
+                with m.If(status.done):
+                    m.d.comb += core.clear.eq(is_[Opcode.REPORT])
+                    m.next = "header"
         return m
 
     def _replay(

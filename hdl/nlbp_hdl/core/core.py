@@ -62,7 +62,7 @@ class Core(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config, image = self._config, self._image
-        multipliers = Multipliers(config.hard_multipliers, reserved=config.lanes)
+        multipliers = Multipliers(config.hard_multipliers, reserved=config.lanes + 1)
         m.submodules.lanes = lanes = Lanes(config, image, multipliers)
         m.submodules.sequencer = sequencer = Sequencer(config, image)
         m.submodules.buffer = buffer = PatternBuffer(config)

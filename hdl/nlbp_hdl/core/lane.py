@@ -57,7 +57,7 @@ class Lane(wiring.Component):
         operand_bits = formats.step.width if config.pending_rows else formats.signal.width
         # The sum's operands come through more multiplexers, so it has the least time to spare.
         self._multipliers = [
-            multipliers.take(formats.step.width, operand_bits, first=which == 0)
+            multipliers.take(formats.step.width, operand_bits, first=which == 0, patient=which == 1)
             for which in range(config.multipliers)
         ]
         super().__init__(
@@ -159,7 +159,13 @@ class Lane(wiring.Component):
     ) -> None:
         config, formats = self._config, self._config.formats
         write = Timing(config).synapse_write
-        made = SYNAPSE_PRODUCT + Timing(config).update_lag
+        late = self._multipliers[-1].late
+        made = SYNAPSE_PRODUCT + Timing(config).update_lag + late
+
+        def held(value: Value, name: str) -> Value:
+            """A late multiplier has had this register before its operands."""
+            return value if late else register(m, value, name)
+
         dropped = formats.product.fraction - formats.weight.fraction
         change, carry = product.shift_right(dropped), product[dropped - 1]
         if config.stochastic:
@@ -174,7 +180,7 @@ class Lane(wiring.Component):
             new = register(m, add(old, change, carry), "new", paced(config, stages[made]))
         else:
             old = delayed(m, weight, write - 1 - SYNAPSE_OPERANDS, "old")
-            total = add(old, register(m, change, "change"), register(m, carry, "carry"))
+            total = add(old, held(change, "change"), held(carry, "carry"))
             new = register(m, total, "new")
         limited, overflows = saturate(new, formats.weight.width)
         active, update = delayed(m, active, write - 2, "still_active"), stages[write - 1].update
@@ -186,7 +192,7 @@ class Lane(wiring.Component):
         saturated = overflows & self.write_weight
         if pending is not None:
             addend, carry = self._pending_addend(m, stages[made - 1], product, change, carry)
-            total = add(pending, register(m, addend, "addend"), register(m, carry, "addend_carry"))
+            total = add(pending, held(addend, "addend"), held(carry, "addend_carry"))
             total, long = register(m, total, "deferred"), len(pending) - formats.step.width
             limited, overflows = saturate(total[long:], formats.step.width)
             m.d.comb += [

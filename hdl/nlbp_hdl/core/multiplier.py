@@ -6,7 +6,7 @@ from amaranth import Module, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from .pipeline import register
+from .pipeline import delayed, register
 
 _DIGIT_BITS = 3
 
@@ -16,10 +16,12 @@ class Multiplier(wiring.Component):
 
     If `hard`, it is the platform's own cell where there is one, and else a plain product for
     synthesis to infer. Otherwise it is built from logic, with its registers inside the sum.
+    That limits the clock, so for a `patient` user it registers its operands too, and is `late`.
     """
 
-    def __init__(self, a_bits: int, b_bits: int, hard: bool = True) -> None:
+    def __init__(self, a_bits: int, b_bits: int, hard: bool = True, patient: bool = False) -> None:
         self._hard = hard
+        self.late = int(patient and not hard)
         super().__init__(
             {
                 "a": In(signed(a_bits)),
@@ -35,12 +37,13 @@ class Multiplier(wiring.Component):
         if self._hard:
             total = register(m, self.a, "a_held") * register(m, self.b, "b_held")
         else:
+            a, b = delayed(m, self.a, self.late, "a"), delayed(m, self.b, self.late, "b")
             total = 0
-            for low in range(0, len(self.b), _DIGIT_BITS):
-                digit = self.b[low : low + _DIGIT_BITS]
-                if low + _DIGIT_BITS >= len(self.b):
+            for low in range(0, len(b), _DIGIT_BITS):
+                digit = b[low : low + _DIGIT_BITS]
+                if low + _DIGIT_BITS >= len(b):
                     digit = digit.as_signed()
-                total += register(m, self.a * digit, f"partial_{low}").shift_left(low)
+                total += register(m, a * digit, f"partial_{low}").shift_left(low)
         m.d.comb += self.product.eq(register(m, total[: len(self.product)], "total"))
         return m
 
@@ -54,9 +57,11 @@ class Multipliers:
     def __init__(self, hard: int | None = None, reserved: int = 0) -> None:
         self._left, self._reserved = hard, reserved
 
-    def take(self, a_bits: int, b_bits: int, first: bool = False) -> Multiplier:
+    def take(
+        self, a_bits: int, b_bits: int, first: bool = False, patient: bool = False
+    ) -> Multiplier:
         self._reserved = max(0, self._reserved - first)
         hard = self._left is None or self._left > (0 if first else self._reserved)
         if hard and self._left:
             self._left -= 1
-        return Multiplier(a_bits, b_bits, hard)
+        return Multiplier(a_bits, b_bits, hard, patient)
