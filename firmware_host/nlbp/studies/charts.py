@@ -38,8 +38,11 @@ def _draw(panel: Panel, axes: Any) -> None:
     rows = [row for row in panel.rows if row[panel.y] is not None]
     try:
         xs: list[Any] = [float(row[panel.x]) for row in rows]
+        style = ".-"
     except (TypeError, ValueError):
-        xs = [str(row[panel.x]) for row in rows]
+        # Nothing lies between two names, so no line joins them.
+        xs, style = [str(row[panel.x]) for row in rows], "o"
+        axes.margins(x=0.3)
     lines: dict[str, list[tuple[Any, dict[str, Any]]]] = {}
     for x, row in zip(xs, rows, strict=True):
         names = (str(row[n]) if n == "label" else f"{n} {row[n]}" for n in panel.by)
@@ -55,7 +58,7 @@ def _draw(panel: Panel, axes: Any) -> None:
             [x for x, _ in line],
             ys,
             reach if few else None,
-            fmt=".-" if few else "-",
+            fmt=style if few else style.lstrip("."),
             capsize=2,
             label=label,
         )
