@@ -64,5 +64,6 @@ def test_the_manual_lists_the_whole_interface():
 
 
 def test_help_loads_no_heavy_library():
-    program = "import sys, nlbp.cli; print(*{'numpy', 'amaranth', 'pydantic'} & set(sys.modules))"
+    heavy = {"numpy", "amaranth", "polars", "pydantic"}
+    program = f"import sys, nlbp.cli; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
