@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 from nlbp.driver import Commands, Driver, check_fits, virtual_config
 from nlbp.driver.feeds import inputs_of
@@ -23,6 +23,7 @@ from nlbp_sim.patterns import Data
 from nlbp_sim.rule import Rule
 from nlbp_sim.twin import FixedModel
 
+PerLayer = tuple[int, ...]
 NAMES = ("rtl", "board", "fixed", "float")
 
 
@@ -34,7 +35,14 @@ class Hardware:
     board: str | None = None
     port: str | None = None
     baud: int | None = None
+    engine: str = "programmable"
+    cycles: int | None = None
     _commands: Commands | None = field(default=None, init=False, repr=False)
+
+    @classmethod
+    def of(cls, settings: Any) -> Self:
+        """From the `Settings` of the same names."""
+        return cls(*(getattr(settings, each.name) for each in fields(cls) if each.init))
 
     def __post_init__(self) -> None:
         if self.backend not in NAMES:
@@ -75,6 +83,14 @@ class Hardware:
                     f"{getattr(core.formats, name)}, not {value}"
                 )
         return core.formats
+
+    def settle(
+        self, run: Run, inputs: Inputs, delays: PerLayer | None, levels: PerLayer | None
+    ) -> Rule:
+        """The run's rule with these delays and error levels. A pipeline chooses those left out."""
+        rule = replace(run.rule, delays=delays or (), error_levels=levels or ())
+        rule.late_layers(run.network.topology)
+        return rule
 
     def connect(self, config: CoreConfig | None = None) -> Commands:
         """The real board, or a virtual one with the core `config`."""

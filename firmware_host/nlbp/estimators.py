@@ -62,7 +62,7 @@ class _Estimator(BaseEstimator):
 
     def _hardware(self) -> Hardware:
         settings = self._settings()
-        return Hardware(settings.backend, settings.board, settings.port, settings.baud)
+        return Hardware.of(settings)
 
     def _dataset(self, x: Reals, y: ArrayLike, classes: ArrayLike | None) -> Dataset:
         curve = choose_curve(self._settings().activation)

@@ -15,6 +15,10 @@ XORSHIFT = (13, 17, 5)
 #: Rounding noise differs from weight to weight by these multiples of its place.
 NOISE_PER_ITEM = 40503
 NOISE_PER_UNIT = 27145
+#: The most powers of two that an error can be rounded to. The smallest is still a signal.
+MOST_LEVELS = 12
+#: The longest delay of a layer's updates, in patterns.
+MOST_DELAY = 1024
 #: The shuffle: so many rounds, with the key rotated by so many bits after each.
 SHUFFLE_ROUNDS = 6
 SHUFFLE_ROTATION = 5
@@ -103,6 +107,9 @@ class LayerRates(NamedTuple):
     rate: Coefficient
     #: One of BATCH_SHIFTS: steps enter the pending change this many bits lower.
     shift: int = 0
+    #: If δ is rounded, its largest level is the signal code 2**top. It then counts in units of
+    #: that level, and this layer's rate and the gain of the layer below make up for it.
+    top: int = 0
 
     @property
     def frozen(self) -> bool:

@@ -12,7 +12,7 @@ from nlbp_hdl.job import DECAY_ENTRIES, Coefficient, LayerRates, Learning
 from .backend import State
 from .curves import Curve
 from .network import Network
-from .rule import Rule
+from .rule import Rule, largest_level
 
 #: The largest rate at which an ordinary signal cannot saturate its step.
 _COMFORTABLE_RATE = 2.0
@@ -94,15 +94,22 @@ class Quantiser:
         if not nudged_output:
             lambdas[-2], signed[-2] = 1.0, False
 
+        # A rounded δ counts in units of its largest level.
+        levels = [levels for _, levels in rule.late_layers(self.network.topology)]
+        pairs = zip(lambdas, [*levels, 0], strict=True)
+        units = [largest_level(lambda_) if rounded else 1.0 for lambda_, rounded in pairs]
+
         layers = []
         for layer, eta in enumerate(etas):
-            rate = eta / lambdas[layer] / (1 - rule.momentum) / batch
+            rate = eta * units[layer] / lambdas[layer] / (1 - rule.momentum) / batch
             room = [s for s in BATCH_SHIFTS if batch > 1 and rate * 2**s <= _COMFORTABLE_RATE]
             shift = max(room, default=0)
-            gain_code = _code(step, lambdas[layer] / lambdas[layer + 1], f"lambda of layer {layer}")
+            ratio = lambdas[layer] * units[layer + 1] / lambdas[layer + 1]
+            gain_code = _code(step, ratio, f"lambda of layer {layer}")
             rate_code = _code(step, rate * 2**shift, f"rate of layer {layer}")
             gain = Coefficient(gain_code, signed[layer] != signed[layer + 1])
-            layers.append(LayerRates(gain, Coefficient(rate_code, signed[layer]), shift))
+            top = _top(self.formats.signal, units[layer], layer) if levels[layer] else 0
+            layers.append(LayerRates(gain, Coefficient(rate_code, signed[layer]), shift, top))
         return Learning(
             tuple(layers),
             nudged_output=nudged_output,
@@ -113,6 +120,15 @@ class Quantiser:
             release=int(self.formats.signal.encode(1 - rule.momentum)),
             lazy=rule.momentum > 0 and rule.batch == 1,
         )
+
+
+def _top(signal: Fixed, largest: float, layer: int) -> int:
+    if not 1 <= largest * signal.one <= -signal.lowest:
+        raise NlbpError(
+            f"the largest error level of layer {layer} comes to {largest:g}, and a signal holds "
+            f"{1 / signal.one:.3g} to {signal.reach:g}: change lambda"
+        )
+    return int(largest * signal.one).bit_length() - 1
 
 
 def _code(step: Fixed, value: float, what: str) -> int:

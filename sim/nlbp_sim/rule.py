@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf
+from itertools import pairwise
+from math import ceil, inf, log2
 from typing import Literal, get_args
 
 from nlbp_hdl.errors import NlbpError
+from nlbp_hdl.job import MOST_DELAY, MOST_LEVELS, Topology
 
 Kind = Literal["nlbp", "backprop"]
 Cost = Literal["entropic", "squared"]
@@ -14,6 +16,17 @@ Rounding = Literal["nearest", "stochastic"]
 
 #: Beyond this, a velocity would outlive the core's table of μᵏ.
 MAX_MOMENTUM = 0.99
+
+
+def listed(values: Sequence[int]) -> str:
+    """As the command line spells them."""
+    return ",".join(map(str, values))
+
+
+def largest_level(lambda_: float) -> float:
+    """The largest value of a rounded δ: 2λ, rounded up to a power of two."""
+    # λ = η / α may miss a power of two by a rounding error.
+    return 2.0 ** ceil(log2(2 * lambda_) - 1e-9)
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,10 @@ class Rule:
     #: Patterns per step. An epoch's last batch may be shorter; each steps by its own mean.
     batch: int = 1
     rounding: Rounding = "nearest"
+    #: Per layer, the patterns by which its updates are late. Empty means none.
+    delays: tuple[int, ...] = ()
+    #: Per layer, the powers of two that its δ is rounded to. Zero, or empty, means no rounding.
+    error_levels: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         for name, choices in (
@@ -49,6 +66,43 @@ class Rule:
             raise NlbpError(f"momentum must be 0 to {MAX_MOMENTUM}, not {self.momentum}")
         if self.batch < 1:
             raise NlbpError(f"a batch needs at least one pattern, not {self.batch}")
+        self._check_late()
+
+    def _check_late(self) -> None:
+        for name in "delays", "error_levels":
+            values = tuple(getattr(self, name))
+            object.__setattr__(self, name, values if any(values) else ())
+        if any(above >= below for below, above in pairwise((*self.delays, 0))):
+            raise NlbpError(
+                "delays must fall strictly from the input side to the output side, and end at 1 "
+                f"or more, as 8,4 does; {listed(self.delays)} does not"
+            )
+        if max(self.delays, default=0) > MOST_DELAY:
+            raise NlbpError(f"a delay can be at most {MOST_DELAY:,}, not {max(self.delays):,}")
+        if not all(0 <= levels <= MOST_LEVELS for levels in self.error_levels):
+            raise NlbpError(
+                f"error levels must be 0 to {MOST_LEVELS}, not {listed(self.error_levels)}"
+            )
+        if self.late and self.pending:
+            raise NlbpError("delays and error levels are for online learning with no momentum")
+
+    @property
+    def late(self) -> bool:
+        """Whether each layer learns in sweeps of its own, as in the pipeline."""
+        return bool(self.delays or self.error_levels)
+
+    def late_layers(self, topology: Topology) -> list[tuple[int, int]]:
+        """Each layer's delay and error levels."""
+        if self.late and topology.recurrent:
+            raise NlbpError("delays and error levels are for networks that are not recurrent")
+        for name, values in ("delay", self.delays), ("error levels", self.error_levels):
+            if values and len(values) != topology.layers:
+                raise NlbpError(
+                    f"{topology} has {topology.layers} layers of weights, so give the {name} of "
+                    f"each, input side first, and not {listed(values)}"
+                )
+        zeros = (0,) * topology.layers
+        return list(zip(self.delays or zeros, self.error_levels or zeros, strict=True))
 
     @property
     def alternates(self) -> bool:

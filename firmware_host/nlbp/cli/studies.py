@@ -15,6 +15,8 @@ Words = Annotated[Path | None, typer.Option(help="A word list.", show_default="t
 Jobs = Annotated[int | None, typer.Option(min=1, help="Local processes.", show_default="all cores")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler.")]
 
+_LISTS = "hidden", "alpha", "layer_eta", "delay", "error_levels"
+
 
 def _note(text: str) -> None:
     typer.echo(text, err=True)
@@ -63,7 +65,7 @@ def sweep(
         name, _, values = each.partition("=")
         if not values or name in axes:
             raise NlbpError(f"give each setting once, as NAME=VALUE[,VALUE], not {each!r}")
-        is_list = name.replace("-", "_").strip("_") in ("hidden", "alpha", "layer_eta")
+        is_list = name.replace("-", "_").strip("_") in _LISTS
         axes[name] = [value.replace("+", ",") if is_list else value for value in values.split(",")]
     rows = sweep(axes, out, seeds=seeds, metric=metric, jobs=jobs, scheduler=scheduler, note=_note)
     typer.echo(

@@ -48,6 +48,7 @@ def needs(lanes: int, network: Network, rule: Rule, inputs: Inputs) -> dict[str,
 
 def _lack(config: CoreConfig, network: Network, rule: Rule, inputs: Inputs) -> str | None:
     wanted = {
+        "late updates or rounded errors, which --engine pipeline has": rule.late,
         "momentum or batches": rule.pending and not config.pending_rows,
         "recurrent layers": network.recurrent and not config.recurrent,
         "stochastic rounding": rule.rounding == "stochastic" and not config.stochastic,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlbp.backends import Hardware
+from nlbp.driver.feeds import inputs_of
 from nlbp.runs.curves import SampledCurve
 from nlbp.runs.files import digest, load_run
 from nlbp.runs.run import Run
@@ -110,6 +111,10 @@ def make_plan(settings: Settings, hardware: Hardware, data: Dataset | None = Non
         settings=settings.record(),
         folder=None,
     )
+    levels = settings.error_levels
+    if levels and len(levels) == 1:
+        levels *= network.topology.layers
+    run = replace(run, rule=hardware.settle(run, inputs_of(data.train), settings.delay, levels))
     plan = Plan(settings, run, data)
     _check_rates(plan)
     if settings.patience and data.test is None:

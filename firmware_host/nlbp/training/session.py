@@ -66,7 +66,7 @@ def train_on(
     if store and settings.out:
         check_vacant(settings.out, settings.resume, settings.overwrite)
     with ExitStack() as stack:
-        hardware = Hardware(settings.backend, settings.board, settings.port, settings.baud)
+        hardware = Hardware.of(settings)
         plan = make_plan(settings, stack.enter_context(hardware), data)
         run, inputs = plan.run, inputs_of(plan.data.train)
         backend = hardware.open(run, inputs)
@@ -116,12 +116,16 @@ def _summarise(plan: Plan, run: Run, backend: Backend, history: list[Record]) ->
     test = measure(run, backend, plan.data.test) if plan.data.test else None
     if history and history[-1].loss is None:
         history[-1] = with_measures(history[-1], train, test)
+    delays, levels = zip(*run.rule.late_layers(run.network.topology), strict=True)
     cycles = [record.cycles for record in history if record.cycles is not None]
     return {
         "backend": plan.settings.backend,
         "network": str(run.network.topology),
         "epochs": len(history),
         "patterns": patterns,
+        "engine": plan.settings.engine,
+        "delays": list(delays),
+        "error_levels": list(levels),
         "train_accuracy": train.accuracy,
         "test_accuracy": test.accuracy if test else None,
         "error": train.error,

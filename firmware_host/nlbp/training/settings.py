@@ -58,6 +58,7 @@ Listed = BeforeValidator(_listed)
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 Amount = Annotated[float, Field(ge=0)]
+PerLayer = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Listed, Field(min_length=1)]
 Sizes = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Listed, AfterValidator(_layers)]
 
 
@@ -147,6 +148,12 @@ class Settings(BaseModel):
     batch: Annotated[Count | Literal["all"], Folded] = _option(
         "Learning", "N|all", "Patterns per step, which follows their mean.", 1
     )
+    delay: PerLayer | None = _option(
+        "Learning", "D[,D…]", "Patterns by which each layer's updates are late, input side first."
+    )
+    error_levels: PerLayer | None = _option(
+        "Learning", "K[,K…]", "Round each layer's δ to K powers of two; 0 for no rounding."
+    )
     epochs: Annotated[int, Field(ge=0, le=MAX_EPOCHS)] = _option(
         "Learning", "N", "Passes over the data.", 10
     )
@@ -170,6 +177,12 @@ class Settings(BaseModel):
 
     backend: Annotated[BackendName, Folded] = _option(
         "Hardware", "NAME", "rtl (the virtual board), board, fixed or float.", "rtl"
+    )
+    engine: Annotated[Literal["programmable", "pipeline"], Folded] = _option(
+        "Hardware", "NAME", "programmable, or pipeline: built for one shape.", "programmable"
+    )
+    cycles: Count | None = _option(
+        "Hardware", "N", "The pipeline's most cycles per pattern.", shown="the fewest on --board"
     )
     board: str | None = _option("Hardware", "NAME", "Use this board's core, on any back end.")
     port: str | None = _option("Hardware", "DEVICE", "The serial port.", shown="the only one")
@@ -245,6 +258,7 @@ class Settings(BaseModel):
         for names, met, need in (
             (("line_search", "stop_gradient"), self.batch == "all", "--batch all"),
             (("port", "baud"), self.backend == "board", "--backend board"),
+            (("cycles",), self.engine == "pipeline", "--engine pipeline"),
             (("waveform",), self.backend == "rtl", "--backend rtl"),
             (("iterations", "tolerance"), self.recurrent or self.from_, "--recurrent"),
             (("analog",), self.backend == "float", "--backend float"),

@@ -1,5 +1,6 @@
 """A network of the golden modules. It knows nothing of lanes."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -36,6 +37,18 @@ class Step:
         return bool(negative(np.array(self.noise)))
 
 
+@dataclass
+class InFlight:
+    """A pattern between its forward sums and its last update."""
+
+    step: Step
+    #: Per layer: the columns that it used, and their values.
+    inputs: list[tuple[Integers, Integers]]
+    fields: list[Integers]
+    #: The ε that has come down so far, before its gain.
+    errors: Integers
+
+
 class GoldenModel:
     """The `Backend` that defines the right answer. Slow, and written to be read."""
 
@@ -52,6 +65,11 @@ class GoldenModel:
         }
         self.decay = self.quantiser.decay
         self.unsettled = 0
+        self.late_layers = rule.late_layers(self.topology)
+        #: Per layer, the patterns whose ε has reached it, and for which it has yet to update.
+        self._waiting: list[deque[InFlight]] = [deque() for _ in self.into]
+        #: Sweeps since the pipeline was last empty.
+        self._sweeps = 0
         self.load(State([np.zeros(matrix.shape) for matrix in self.matrices]))
 
     def draw(self, seed: int, bounds: Sequence[float]) -> None:
@@ -94,8 +112,44 @@ class GoldenModel:
         )
         fields, activities = self._forward(columns, inputs)
         errors = self.core.error_stage(targets, activities[-1])
-        self._backward(columns, inputs, fields, activities, errors, Step(learning, draw))
+        step = Step(learning, draw)
+        if self.rule.late:
+            hidden = [(np.arange(1 + len(v)), self._with_bias(v)) for v in activities[:-1]]
+            self._waiting[-1].append(InFlight(step, [(columns, inputs), *hidden], fields, errors))
+            self._sweep()
+        else:
+            self._backward(columns, inputs, fields, activities, errors, step)
         return errors, np.array_equal(activities[-1] >= midpoint, targets >= midpoint)
+
+    def finish(self) -> None:
+        """Sweep until no pattern is in flight."""
+        while any(self._waiting):
+            self._sweep()
+        self._sweeps = 0
+
+    def _sweep(self) -> None:
+        """The rest of sweep s in each layer: the backward sum and the update of pattern s − d."""
+        for layer, (delay, _) in reversed(list(enumerate(self.late_layers))):
+            if self._sweeps >= delay and self._waiting[layer]:
+                pattern = self._waiting[layer].popleft()
+                delta = self._late_delta(layer, pattern)
+                if layer:
+                    weights = self.weights[self.into[layer]][:, 1:]
+                    pattern.errors = self.core.synapse_sum(weights.T, delta)
+                    self._waiting[layer - 1].append(pattern)
+                self._update(self.into[layer], *pattern.inputs[layer], delta, pattern.step)
+        self._sweeps += 1
+
+    def _late_delta(self, layer: int, pattern: InFlight) -> Integers:
+        delta, step = pattern.errors, pattern.step
+        rates, (_, levels) = step.learning.layers[layer], self.late_layers[layer]
+        if layer < self.topology.layers - 1 or step.learning.nudged_output:
+            errors = self.core.feeder(delta, rates.gain.signed(step.negative), self.formats.signal)
+            delta = self._delta(layer, pattern.fields[layer], errors)
+        if not levels:
+            return delta
+        place = layer * NOISE_PER_ITEM + np.arange(len(delta)) * NOISE_PER_UNIT
+        return self.core.rounder(delta, rates.top, levels, step.noise + place)
 
     def _epoch(self, patterns: Patterns, epoch: Epoch) -> EpochReport:
         self.core.saturations.clear()
@@ -129,6 +183,7 @@ class GoldenModel:
             if lazy:
                 step = Step(learning, int(draws[now]))
                 catch_up(np.arange(first.columns))
+        self.finish()
 
         return EpochReport(
             squared_error / 2 / self.formats.signal.one**2,
@@ -252,11 +307,18 @@ class GoldenModel:
         if rates.frozen:
             return
         rate = rates.rate.signed(step.negative)
-        if matrix.broadcast:
+        weights, pending = self.weights[matrix], self.pending[matrix]
+        if self.late_layers[matrix.layer][1]:
+            steps, noise = (
+                core.feeder(below, rate, self.formats.step),
+                _noise(matrix, columns, step),
+            )
+            weights[:, columns] = core.synapse_shift(weights[:, columns], delta, steps, noise)
+            return
+        if matrix.broadcast or self.rule.late:
             products = np.outer(delta, core.feeder(below, rate, self.formats.step))
         else:
             products = np.outer(core.feeder(delta, rate, self.formats.step), below)
-        weights, pending = self.weights[matrix], self.pending[matrix]
         if step.learning.pending:
             pending[:, columns] = core.synapse_defer(pending[:, columns], products, rates.shift)
         else:

@@ -58,6 +58,24 @@ class Arithmetic:
     ) -> Integers:
         return self.saturate(weights + self._change(products, noise), self.formats.weight, "weight")
 
+    def rounder(self, deltas: Integers, top: int, levels: int, noise: Integers) -> Integers:
+        """δ / 2**top as the signal 0, ±1, ±½, …, in `levels` powers of two. It is unbiased."""
+        whole = 1 << NOISE_BITS
+        size = np.minimum(np.abs(deltas) * whole >> top, whole)
+        # The level below `size` is as far from the one above as it is from zero.
+        gap = np.full_like(size, whole >> levels - 1)
+        for level in reversed(range(levels)):
+            gap[size >= whole >> level] = whole >> level
+        chosen = (size + noise % gap) // gap * gap
+        return np.sign(deltas) * chosen * self.formats.signal.one // whole
+
+    def synapse_shift(
+        self, weights: Integers, deltas: Integers, steps: Integers, noise: Integers | None = None
+    ) -> Integers:
+        """The update by a rounded δ: a step is shifted and rounded, and then takes δ's sign."""
+        change = np.sign(deltas)[:, None] * self._change(np.outer(np.abs(deltas), steps), noise)
+        return self.saturate(weights + change, self.formats.weight, "weight")
+
     def synapse_defer(self, pending: Integers, products: Integers, shift: int) -> Integers:
         """Add steps to the pending change. Only its velocity saturates, which spares logic."""
         finer = self.formats.pending.fraction - self.formats.product.fraction
