@@ -1,12 +1,13 @@
 """Random small jobs that reach every corner of the arithmetic, for comparing back ends."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.formats import Formats
+from nlbp_hdl.job import MOST_LEVELS
 
 from .backend import Backend, Epoch, State
 from .curves import CURVES, Curve
@@ -115,6 +116,21 @@ def random_case(seed: int, config: CoreConfig, patterns: int = 12) -> Case:
 
     start = pick(None, State(arrays(), arrays() if rule.momentum else None))
     return Case(network, rule, data, epochs, seed, reach, start)
+
+
+def random_late_case(seed: int, config: CoreConfig, patterns: int = 12) -> Case:
+    """A feed-forward job with delays, error levels or both. Some delays outlast its epochs."""
+    case = random_case(seed, replace(config, recurrent=False, pending_rows=0), patterns)
+    random, layers = np.random.default_rng([seed, 2]), case.network.topology.layers
+    delays = np.cumsum(random.integers(1, random.choice([2, 4, 9]), layers))[::-1]
+    levels = random.integers(1, MOST_LEVELS + 1, layers) * (random.random(layers) < 0.6)
+    if levels.any() and random.random() < 0.2:
+        delays[:] = 0
+    rule = replace(case.rule, delays=tuple(delays.tolist()), error_levels=tuple(levels.tolist()))
+    if levels[1:].any():
+        # The gain below a rounded layer is up to 4λ, and the core holds less than 8.
+        rule = replace(rule, lambda_=min(rule.lambda_, 1.5), alpha=rule.alpha and 1.0)
+    return replace(case, rule=rule)
 
 
 def _data(random: np.random.Generator, count: int, outputs: int, reach: float) -> Data:

@@ -53,6 +53,8 @@ class Packing:
                 self.blocks["within"][matrix.layer] = number
         #: Enough for any layer's units, or for a pattern's inputs and the bias.
         self.widest = padded(max(topology.sizes) + 1)
+        #: The same without the inputs, which may be many and sparse.
+        self.widest_layer = padded(max(topology.sizes[1:]) + 1)
 
     def pack(self, matrices: Sequence[NDArray[Any]], dtype: DTypeLike) -> NDArray[Any]:
         flat = aligned_zeros((self.size,), dtype)

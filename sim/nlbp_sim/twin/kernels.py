@@ -27,6 +27,7 @@ JOB = np.dtype(
             *("layers", "linear_output", "backprop", "iterations", "tolerance", "midpoint"),
             *("nudged_output", "central", "stochastic", "pending", "batch", "release", "lazy"),
             *("lowest_learner", "noise", "squared_low", "squared_high", "all_right", "unsettled"),
+            "in_flight",
             *SATURATIONS,
         )
     ]
@@ -34,12 +35,12 @@ JOB = np.dtype(
 
 
 class Work(NamedTuple):
-    """What the kernels need beside their operands: room for sums and for rows, and the value 1."""
+    """What the kernels need beside their operands: room for sums, for rows and for one value."""
 
     sums: Any
     starts: Any
     values: Any
-    one: Any
+    single: Any
 
 
 #: Nothing here allocates, so reference counts would only cost time.
@@ -118,6 +119,18 @@ def deltas(
 
 
 @compiled
+def round_deltas(deltas: Any, count: int, top: int, levels: int, noise: int) -> None:
+    whole = 1 << NOISE_BITS
+    for i in range(count):
+        size = min(abs(deltas[i]) << NOISE_BITS >> top, whole)
+        gap = whole >> levels - 1
+        while 2 * gap <= size:
+            gap *= 2
+        chosen = (size + (noise + i * NOISE_PER_UNIT & gap - 1) & -gap) >> NOISE_BITS - FRACTION
+        deltas[i] = -chosen if deltas[i] < 0 else chosen
+
+
+@compiled
 def _live_rows(block: Any, columns: Any, values: Any, count: int, work: Work) -> int:
     """Lists the rows whose value is not zero. Once a network has learned, most δ are."""
     live = np.uint64(0)
@@ -171,9 +184,10 @@ def _step(
     count: int,
     first: int,
     shift: int,
+    signs: tuple[bool, bool],
 ) -> None:
     """One row's update, by the book. Its first weight is that of unit `first`."""
-    clipped = 0
+    clipped, (by_step, by_unit) = 0, signs
     if job.pending:
         row, bits = pending[start : start + count], job.step_bits
         for i in range(count):
@@ -181,13 +195,27 @@ def _step(
             limited = limit(exact >> _LONG, bits)
             row[i] = limited << _LONG | exact & (1 << _LONG) - 1
             clipped += limited != exact >> _LONG
-    else:
+    elif step:
         codes, bits = weights[start : start + count], job.weight_bits
         for i in range(count):
-            exact = codes[i] + _change(job, step * units[i], item, first + i)
+            sign = 1 - 2 * (by_step & (step < 0) | by_unit & (units[i] < 0))
+            exact = codes[i] + sign * _change(job, sign * step * units[i], item, first + i)
             codes[i] = limited = limit(exact, bits)
             clipped += limited != exact
     job.weight += clipped
+
+
+@compiled
+def _step_listed(
+    job: Any, weights: Any, work: Work, rows: int, units: Any, count: int, signs: tuple[bool, bool]
+) -> None:
+    """The update of the rows that `work` lists, where no product needs more than 32 bits."""
+    bits, width = job.step_fraction + FRACTION - job.weight_fraction, job.weight_bits
+    starts, steps, (by_step, by_unit) = work.starts, work.values, signs
+    if step_rows(weights, count, starts, steps, rows, units, bits, width, by_step, by_unit):
+        for start in starts[:rows]:
+            row = weights[start:]
+            job.weight += combine(row, row, 1, row, 0, 0, width, count)
 
 
 @compiled
@@ -202,25 +230,29 @@ def update(
     units: Any,
     work: Work,
     shift: int,
+    bias: int,
+    shifts: bool,
 ) -> None:
-    one = work.one
-    bits = job.step_fraction + FRACTION - job.weight_fraction
-    large = magnitude(steps, count) * magnitude(units, block.stride) > 1 << 30
+    """Row n gains steps[n] × units, and its separate bias steps[n] × `bias`.
+
+    With `shifts`, it is `synapse_shift`: a change is rounded before it takes the sign of δ.
+    """
+    signs = shifts & (block.broadcast == 0), shifts & (block.broadcast != 0)
+    large = magnitude(steps, count) * max(magnitude(units, block.stride), abs(bias)) > 1 << 30
     if job.pending or job.stochastic or large:
+        single, across = work.single, block.across
+        single[0] = bias
         for n in range(count):
-            start = block.start + columns[n] * block.stride
-            _step(job, weights, pending, start, columns[n], steps[n], units, block.across, 0, shift)
+            start, step = block.start + columns[n] * block.stride, steps[n]
+            _step(job, weights, pending, start, columns[n], step, units, across, 0, shift, signs)
             if block.biases >= 0:
-                _step(job, weights, pending, block.biases + n, n, steps[n], one, 1, -1, shift)
+                _step(job, weights, pending, block.biases + n, n, step, single, 1, -1, shift, signs)
         return
-    width, live = job.weight_bits, _live_rows(block, columns, steps, count, work)
-    if step_rows(weights, block.stride, work.starts, work.values, live, units, bits, width):
-        for start in work.starts[:live]:
-            row = weights[start:]
-            job.weight += combine(row, row, 1, row, 0, 0, width, block.across)
+    live = _live_rows(block, columns, steps, count, work)
+    _step_listed(job, weights, work, live, units, block.across, signs)
     if block.biases >= 0:
-        biases = weights[block.biases :]
-        job.weight += combine(biases, biases, 1 << bits, steps, ONE, bits, width, count)
+        work.starts[0], work.values[0] = block.biases, bias
+        _step_listed(job, weights, work, 1, steps, count, (False, shifts))
 
 
 @compiled

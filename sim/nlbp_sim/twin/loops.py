@@ -1,226 +1,20 @@
-"""The golden model's network, for numba.
+"""The twin's loops over patterns: all that Python calls, and so all that numba caches."""
 
-`net` is a `Net`. Layer l's activities are `net.activities[l]`; they and the deltas are zero beyond
-the layer's width, so that padded rows may be multiplied whole.
-"""
+from typing import Any
 
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from .kernels import (
-    ONE,
-    SIGNAL_BITS,
-    Work,
-    add_fields,
-    broadcast_sums,
-    compiled,
-    deltas,
-    entry_point,
-    limit,
-    look_up,
-    release_row,
-    scale,
-    tree_sums,
-    update,
+from .kernels import ONE, entry_point, release_row
+from .passes import (
+    ERRORS,
+    Net,
+    backward,
+    catch_up,
+    expect_next,
+    forward,
+    judge,
+    take_inputs,
+    update_all,
 )
-from .vectors import prefetch
-
-RATES = np.dtype(
-    [(name, np.int64) for name in ("gain", "gain_alternates", "rate", "rate_alternates", "shift")]
-)
-#: The rows of `Net.spare`.
-SPARES = 7
-_VALUES, _STEPS, _ERRORS, _BASE, _BEFORE, _LOOKED_UP, _INPUTS = range(SPARES)
-
-
-class Net(NamedTuple):
-    blocks: Any
-    weights: Any
-    pending: Any
-    #: (layer, curve or slope, entry).
-    tables: Any
-    decay: Any
-    #: When each input's row was last released.
-    stamps: Any
-    fields: Any
-    activities: Any
-    deltas: Any
-    spare: Any
-    work: Work
-    #: The columns of this pattern, and 0, 1, 2 and so on.
-    columns: Any
-    every: Any
-
-
-@compiled
-def _take_inputs(net: Net, values: Any, indices: Any, row: int) -> int:
-    inputs, count = net.spare[_INPUTS], 1
-    inputs[0], net.columns[0] = ONE, 0
-    for place in range(values.shape[1]):
-        code = values[row, place]
-        if code or not len(indices):
-            inputs[count] = code
-            net.columns[count] = 1 + (indices[row, place] if len(indices) else place)
-            count += 1
-    return count
-
-
-@compiled
-def _expect(rows: Any, row: int) -> None:
-    """The order is shuffled, so the processor cannot guess which pattern comes next."""
-    prefetch(rows, row * rows.shape[1])
-    prefetch(rows, (row + 1) * rows.shape[1] - 1)
-
-
-@compiled
-def _with_bias(activities: Any, out: Any, count: int) -> None:
-    out[0] = ONE
-    for i in range(count - 1):
-        out[i + 1] = activities[i]
-
-
-@compiled
-def _units(block: Any) -> int:
-    return block.across if block.broadcast else block.items
-
-
-@compiled
-def _copy(values: Any, out: Any, count: int) -> int:
-    """Returns the largest change."""
-    change = 0
-    for i in range(count):
-        change = max(change, abs(values[i] - out[i]))
-        out[i] = values[i]
-    return change
-
-
-@compiled
-def _relax(job: Any, net: Net, layer: int, backward: bool) -> None:
-    """Iterates a recurrent layer until its V settle, or going backward its ε."""
-    units, block = _units(net.blocks[layer]), net.blocks[net.blocks[layer].within]
-    fields, activities, errors = net.fields[layer], net.activities[layer], net.spare[_ERRORS]
-    base, new, spare = net.spare[_BASE], net.spare[_BEFORE], net.spare[_LOOKED_UP]
-    values = net.deltas[layer] if backward else activities
-    _copy(errors if backward else fields, base, units)
-    for _ in range(job.iterations):
-        if bool(block.broadcast) != backward:
-            broadcast_sums(job, net.weights, block, net.every, values, block.items, net.work, new)
-        else:
-            tree_sums(job, net.weights, block, values, 0, net.work, new)
-        add_fields(job, base, new, new if backward else fields, units, 1)
-        if backward:
-            deltas(job, net.tables[layer], fields, activities, new, values, spare, units)
-        else:
-            look_up(job, net.tables[layer, 0], fields, new, units)
-        if _copy(new, errors if backward else activities, units) <= job.tolerance:
-            return
-    job.unsettled += 1
-
-
-@compiled
-def _forward(job: Any, net: Net, inputs: int) -> None:
-    for layer in range(job.layers):
-        block, fields, activities = net.blocks[layer], net.fields[layer], net.activities[layer]
-        units, table = _units(block), net.tables[layer, 0]
-        if layer == 0:
-            values = net.spare[_INPUTS]
-            broadcast_sums(job, net.weights, block, net.columns, values, inputs, net.work, fields)
-        elif block.broadcast:
-            values = net.spare[_VALUES]
-            _with_bias(net.activities[layer - 1], values, block.items)
-            broadcast_sums(
-                job, net.weights, block, net.every, values, block.items, net.work, fields
-            )
-        else:
-            tree_sums(job, net.weights, block, net.activities[layer - 1], 0, net.work, fields)
-        if layer == job.layers - 1 and job.linear_output:
-            _copy(fields, activities, units)
-        else:
-            look_up(job, table, fields, activities, units)
-        if block.within >= 0:
-            _relax(job, net, layer, False)
-
-
-@compiled
-def _judge(job: Any, net: Net, targets: Any) -> None:
-    errors, outputs = net.spare[_ERRORS], net.activities[job.layers - 1]
-    clipped, differs, squared, midpoint = 0, 0, 0, job.midpoint
-    for i in range(len(targets)):
-        exact = targets[i] - outputs[i]
-        errors[i] = error = limit(exact, SIGNAL_BITS)
-        clipped += error != exact
-        squared += error * error
-        differs |= (outputs[i] - midpoint) ^ (targets[i] - midpoint)
-    job.sum += clipped
-    job.all_right += differs >= 0  # no sign bit differs
-    job.squared_low += squared & 0xFFFF_FFFF
-    job.squared_high += squared >> 32
-
-
-@compiled
-def _backward(job: Any, net: Net, rates: Any, negative: bool) -> None:
-    errors, spare = net.spare[_ERRORS], net.spare[_LOOKED_UP]
-    for layer in range(job.layers - 1, job.lowest_learner - 1, -1):
-        block, fields, out = net.blocks[layer], net.fields[layer], net.deltas[layer]
-        units, tables = _units(block), net.tables[layer]
-        gain = (
-            -rates[layer].gain if negative and rates[layer].gain_alternates else rates[layer].gain
-        )
-        if layer == job.layers - 1:
-            if not job.nudged_output:
-                _copy(errors, out, units)
-                continue
-            scale(job, errors, errors, units, gain, False)
-        elif block.broadcast:
-            above, values = net.blocks[layer + 1], net.spare[_VALUES]
-            scale(job, net.deltas[layer + 1], values, above.items, gain, False)
-            broadcast_sums(
-                job, net.weights, above, net.every, values, above.items, net.work, errors
-            )
-        else:
-            tree_sums(
-                job, net.weights, net.blocks[layer + 1], net.deltas[layer + 1], 1, net.work, errors
-            )
-            scale(job, errors, errors, units, gain, False)
-        deltas(job, tables, fields, net.activities[layer], errors, out, spare, units)
-        if block.within >= 0:
-            _relax(job, net, layer, True)
-
-
-@compiled
-def _update(job: Any, net: Net, rates: Any, negative: bool, inputs: int) -> None:
-    steps = net.spare[_STEPS]
-    for number in range(len(net.blocks)):
-        block = net.blocks[number]
-        layer = block.layer
-        if not rates[layer].rate:
-            continue
-        rate = (
-            -rates[layer].rate if negative and rates[layer].rate_alternates else rates[layer].rate
-        )
-        columns, count, units = net.every, block.items, net.deltas[layer]
-        below = layer if number >= job.layers else layer - 1
-        if number == 0:
-            columns, count, values = net.columns, inputs, net.spare[_INPUTS]
-        elif not block.broadcast:
-            values, units = net.deltas[layer], net.activities[below]
-        elif below == layer:
-            values = net.activities[layer]
-        else:
-            values = net.spare[_VALUES]
-            _with_bias(net.activities[below], values, count)
-        scale(job, values, steps, count, rate, True)
-        shift = rates[layer].shift
-        update(job, net.weights, net.pending, block, columns, steps, count, units, net.work, shift)
-
-
-@compiled
-def _catch_up(job: Any, net: Net, columns: Any, count: int, now: int) -> None:
-    for column in columns[:count]:
-        share = net.decay[min(now - net.stamps[column], len(net.decay) - 1)]
-        release_row(job, net.weights, net.pending, net.blocks[0], column, share)
-        net.stamps[column] = now
+from .sweeps import first_row, late_backward, late_update
 
 
 @entry_point
@@ -231,17 +25,14 @@ def learn(
     job = jobs[0]
     for now in range(len(order)):
         job.noise, negative = draws[now], draws[now] >> 31 != 0
-        inputs = _take_inputs(net, values, indices, order[now])
-        following = order[min(now + 1, len(order) - 1)]
-        _expect(values, following)
-        _expect(indices, following)
-        _expect(targets, following)
+        inputs = take_inputs(net, values, indices, order[now])
+        expect_next(values, indices, targets, order, now)
         if job.lazy:
-            _catch_up(job, net, net.columns, inputs, now)
-        _forward(job, net, inputs)
-        _judge(job, net, targets[order[now]])
-        _backward(job, net, rates, negative)
-        _update(job, net, rates, negative, inputs)
+            catch_up(job, net, net.columns, inputs, now)
+        forward(job, net, inputs, 0)
+        judge(job, net.activities[job.layers - 1], targets[order[now]], net.spare[ERRORS])
+        backward(job, net, rates, negative)
+        update_all(job, net, rates, negative, inputs)
         if job.pending and (now + 1) % job.batch == 0:
             for number in range(job.lazy, len(net.blocks)):
                 block = net.blocks[number]
@@ -249,13 +40,35 @@ def learn(
                     release_row(job, net.weights, net.pending, block, item, job.release)
     if job.lazy:
         job.noise = draws[len(order)]
-        _catch_up(job, net, net.every, net.blocks[0].items, len(order))
+        catch_up(job, net, net.every, net.blocks[0].items, len(order))
+
+
+@entry_point
+def learn_late(
+    jobs: Any, net: Net, rates: Any, values: Any, indices: Any, targets: Any, order: Any, draws: Any
+) -> None:
+    """An epoch as sweeps. The last ones have no forward sum, and finish what is in flight."""
+    job = jobs[0]
+    for sweep in range(len(order) + rates[0].delay):
+        if sweep < len(order):
+            first = first_row(job, sweep)
+            last = first + job.layers - 1
+            expect_next(values, indices, targets, order, sweep)
+            forward(job, net, take_inputs(net, values, indices, order[sweep]), first)
+            judge(job, net.activities[last], targets[order[sweep]], net.errors[last])
+        for layer in range(job.layers - 1, -1, -1):
+            pattern = sweep - rates[layer].delay
+            if 0 <= pattern < len(order):
+                job.noise, row = draws[pattern], first_row(job, pattern) + layer
+                late_backward(job, net, rates[layer], layer, row)
+                inputs = 0 if layer else take_inputs(net, values, indices, order[pattern])
+                late_update(job, net, rates[layer], layer, row, inputs)
 
 
 @entry_point
 def run(jobs: Any, net: Net, values: Any, indices: Any, outputs: Any) -> None:
     job = jobs[0]
     for row in range(len(outputs)):
-        _forward(job, net, _take_inputs(net, values, indices, row))
+        forward(job, net, take_inputs(net, values, indices, row), 0)
         for i in range(outputs.shape[1]):
             outputs[row, i] = net.activities[job.layers - 1, i] * (1 / ONE)

@@ -17,6 +17,7 @@ from ..quantise import Quantiser
 from ..rule import Rule
 from . import loops
 from .kernels import JOB, Work
+from .passes import RATES, SPARES, Net
 from .vectors import WIDTH
 
 _COUNTERS = ["squared_low", "squared_high", "all_right", "unsettled", *SATURATIONS]
@@ -30,6 +31,9 @@ class FixedModel:
         self._quantiser = quantiser = Quantiser(network, rule, formats)
         self._packing = packing = Packing(network.topology, WIDTH)
         layers, widest = network.topology.layers, packing.widest
+        self._late_layers = rule.late_layers(network.topology)
+        in_flight = 1 << max(rule.delays, default=0).bit_length()
+        ring = in_flight * layers, packing.widest_layer
         tables = np.zeros((layers, 2, formats.table_size), dtype=np.int32)
         for layer, curve in enumerate(network.curves):
             if curve:
@@ -42,28 +46,30 @@ class FixedModel:
             step_fraction=formats.step.fraction,
             index_bits=formats.index_bits,
             layers=layers,
+            in_flight=in_flight,
             linear_output=network.output is None,
             backprop=rule.kind == "backprop",
             iterations=network.iterations,
             tolerance=quantiser.tolerance,
             midpoint=quantiser.midpoint,
         )
-        self._net = loops.Net(
+        self._net = Net(
             blocks=packing.blocks,
             weights=aligned_zeros((packing.size,), np.int32),
             pending=np.zeros(packing.size * rule.pending, dtype=np.int64),
             tables=tables,
             decay=quantiser.decay,
             stamps=np.zeros(widest, dtype=np.int64),
-            fields=aligned_zeros((layers, widest), np.int32),
-            activities=aligned_zeros((layers, widest), np.int32),
+            fields=aligned_zeros(ring, np.int32),
+            activities=aligned_zeros(ring, np.int32),
+            errors=aligned_zeros(ring, np.int32),
             deltas=aligned_zeros((layers, widest), np.int32),
-            spare=aligned_zeros((loops.SPARES, widest), np.int32),
+            spare=aligned_zeros((SPARES, widest), np.int32),
             work=Work(
                 sums=aligned_zeros((widest,), np.int64),
                 starts=np.zeros(widest, dtype=np.int64),
                 values=np.zeros(widest, dtype=np.int32),
-                one=np.array([formats.signal.one], dtype=np.int32),
+                single=np.zeros(1, dtype=np.int32),
             ),
             columns=np.zeros(widest, dtype=np.int64),
             every=np.arange(widest, dtype=np.int64),
@@ -90,6 +96,7 @@ class FixedModel:
 
     def train(self, data: Data, epochs: Sequence[Epoch]) -> Iterator[EpochReport]:
         arrays = self._arrays(data)
+        learn = loops.learn_late if self.rule.late else loops.learn
         for epoch in epochs:
             self._set(**dict.fromkeys(_COUNTERS, 0))
             order, draws = (
@@ -98,9 +105,7 @@ class FixedModel:
             )
             for count, learning in self._quantiser.stretches(epoch.etas, len(data)):
                 self._net.stamps[:] = 0
-                loops.learn(
-                    self._job, self._net, self._rates(learning), *arrays, order[:count], draws
-                )
+                learn(self._job, self._net, self._rates(learning), *arrays, order[:count], draws)
                 order, draws = order[count:], draws[count:]
             counts = {name: int(self._job[name][0]) for name in _COUNTERS}
             squared_error = counts["squared_low"] + (counts["squared_high"] << 32)
@@ -140,6 +145,7 @@ class FixedModel:
         ]
         self._set(**{name: getattr(learning, name) for name in shared})
         self._set(lazy=learning.lazy and not learning.layers[0].frozen)
+        layers = zip(learning.layers, self._late_layers, strict=True)
         return np.array(
-            [(*gain, *rate, shift) for gain, rate, shift in learning.layers], loops.RATES
+            [(*each.gain, *each.rate, each.shift, each.top, *late) for each, late in layers], RATES
         )

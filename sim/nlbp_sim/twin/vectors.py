@@ -71,6 +71,11 @@ class _Vectors:
         one = self.builder.insert_element(_NARROW(None), self.builder.trunc(scalar, _I32), _I32(0))
         return self.builder.shuffle_vector(one, one, _NARROW(None))
 
+    def sign(self, vector: Any, wanted: Any) -> Any:
+        """−1 for each negative element if `wanted` is 1, and else 0."""
+        signs = self.builder.ashr(vector, _NARROW([31] * WIDTH))
+        return self.builder.and_(signs, self.splat(self.builder.neg(wanted)))
+
     def each(self, length: Any) -> Any:
         return cgutils.for_range_slice(self.builder, _I64(0), length, _I64(WIDTH))
 
@@ -179,27 +184,33 @@ def step_rows(
     units: Any,
     bits: Any,
     width: Any,
+    by_step: Any,
+    by_unit: Any,
 ) -> Any:
     """weights[starts[n] + i] += round(steps[n] × units[i] / 2^bits).
 
+    Ties go up, but down where the step is negative if `by_step`, or the unit if `by_unit`.
     The products must fit 32 bits. Returns whether any weight now needs more than `width`.
     """
 
     def body(v: _Vectors, b: Any, *arguments: Any) -> Any:
-        weights, stride, starts, steps, count, units, bits, width = arguments
+        weights, stride, starts, steps, count, units, bits, width, by_step, by_unit = arguments
         half, offset = v.splat(v.power(bits, 1)), v.splat(v.power(width, 1))
         seen = cgutils.alloca_once_value(b, _NARROW(None))
         with v.each(stride) as (i, _):
             unit = v.load(units, i)
+            tie = b.add(half, v.sign(unit, by_unit))
             with cgutils.for_range(b, count) as n:
                 row = v.pointer(weights, i, v.element(starts, n.index))
-                product = b.mul(unit, v.splat(v.element(steps, n.index)))
-                new = b.add(b.load(row, align=4), b.ashr(b.add(product, half), v.splat(bits)))
+                step = v.splat(v.element(steps, n.index))
+                product = b.add(b.mul(unit, step), b.add(tie, v.sign(step, by_step)))
+                new = b.add(b.load(row, align=4), b.ashr(product, v.splat(bits)))
                 b.store(new, row, align=4)
                 b.store(b.or_(b.load(seen), b.add(new, offset)), seen)
         return b.lshr(b.zext(v.fold("or", b.load(seen)), _I64), width)
 
-    return types.int64(weights, stride, starts, steps, count, units, bits, width), _emitting(body)
+    kinds = weights, stride, starts, steps, count, units, bits, width, by_step, by_unit
+    return types.int64(*kinds), _emitting(body)
 
 
 @intrinsic
