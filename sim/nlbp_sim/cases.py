@@ -130,6 +130,10 @@ def random_late_case(seed: int, config: CoreConfig, patterns: int = 12) -> Case:
     if levels[1:].any():
         # The gain below a rounded layer is up to 4λ, and the core holds less than 8.
         rule = replace(rule, lambda_=min(rule.lambda_, 1.5), alpha=rule.alpha and 1.0)
+    if random.random() < 0.5:
+        # Rates as low as a real run's, where the twin takes its shortcuts.
+        epochs = (replace(each, etas=tuple(eta / 4 for eta in each.etas)) for each in case.epochs)
+        case = replace(case, epochs=tuple(epochs))
     return replace(case, rule=rule)
 
 

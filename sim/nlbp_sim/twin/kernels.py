@@ -12,6 +12,7 @@ import numpy as np
 from nlbp_hdl.formats import NOISE_BITS, Formats
 from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, SATURATIONS
 
+from .narrow import digit_dots, times
 from .vectors import accumulate, add, combine, dots, magnitude, step_rows
 
 _SIGNAL = Formats().signal
@@ -27,7 +28,7 @@ JOB = np.dtype(
             *("layers", "linear_output", "backprop", "iterations", "tolerance", "midpoint"),
             *("nudged_output", "central", "stochastic", "pending", "batch", "release", "lazy"),
             *("lowest_learner", "noise", "squared_low", "squared_high", "all_right", "unsettled"),
-            "in_flight",
+            *("in_flight", "one_hot"),
             *SATURATIONS,
         )
     ]
@@ -67,12 +68,20 @@ def rounded(value: int, bits: int) -> int:
 @compiled
 def scale(job: Any, values: Any, out: Any, count: int, coefficient: int, to_step: bool) -> None:
     dropped, bits = (FRACTION, job.step_bits) if to_step else (job.step_fraction, SIGNAL_BITS)
-    job.scale += combine(out, values, coefficient, values, 0, dropped, bits, count)
+    if abs(coefficient) <= HIGHEST:
+        job.scale += times(out, values, coefficient, dropped, bits, count)
+    else:
+        job.scale += combine(out, values, coefficient, values, 0, dropped, bits, count)
 
 
 @compiled
 def finish_sums(job: Any, sums: Any, out: Any, count: int) -> None:
     job.sum += combine(out, sums, 1, sums, 0, job.weight_fraction, SIGNAL_BITS, count)
+
+
+@compiled
+def _finish_with_biases(job: Any, sums: Any, biases: Any, out: Any, count: int) -> None:
+    job.sum += combine(out, sums, 1, biases, ONE, job.weight_fraction, SIGNAL_BITS, count)
 
 
 @compiled
@@ -119,18 +128,6 @@ def deltas(
 
 
 @compiled
-def round_deltas(deltas: Any, count: int, top: int, levels: int, noise: int) -> None:
-    whole = 1 << NOISE_BITS
-    for i in range(count):
-        size = min(abs(deltas[i]) << NOISE_BITS >> top, whole)
-        gap = whole >> levels - 1
-        while 2 * gap <= size:
-            gap *= 2
-        chosen = (size + (noise + i * NOISE_PER_UNIT & gap - 1) & -gap) >> NOISE_BITS - FRACTION
-        deltas[i] = -chosen if deltas[i] < 0 else chosen
-
-
-@compiled
 def _live_rows(block: Any, columns: Any, values: Any, count: int, work: Work) -> int:
     """Lists the rows whose value is not zero. Once a network has learned, most δ are."""
     live = np.uint64(0)
@@ -157,10 +154,18 @@ def tree_sums(
     count, sums = block.items - first, work.sums
     dots(sums, weights, block.start + first * block.stride, block.stride, units, count)
     if block.biases >= 0:
-        biases = weights[block.biases + first :]
-        for n in range(count):
-            sums[n] += biases[n] * ONE
-    finish_sums(job, sums, out, count)
+        _finish_with_biases(job, sums, weights[block.biases :], out, count)
+    else:
+        finish_sums(job, sums, out, count)
+
+
+@compiled
+def digit_sums(
+    job: Any, weights: Any, digits: Any, block: Any, units: Any, work: Work, out: Any
+) -> None:
+    """`tree_sums` for a layer's forward sum, from the digits of its weights."""
+    digit_dots(work.sums, digits, block.start, block.stride, units, block.items)
+    _finish_with_biases(job, work.sums, weights[block.biases :], out, block.items)
 
 
 @compiled
@@ -206,12 +211,19 @@ def _step(
 
 
 @compiled
-def _step_listed(
-    job: Any, weights: Any, work: Work, rows: int, units: Any, count: int, signs: tuple[bool, bool]
+def step_listed(
+    job: Any,
+    weights: Any,
+    starts: Any,
+    steps: Any,
+    rows: int,
+    units: Any,
+    count: int,
+    signs: tuple[bool, bool],
 ) -> None:
-    """The update of the rows that `work` lists, where no product needs more than 32 bits."""
+    """The update of the rows at `starts`, where no product needs more than 32 bits."""
     bits, width = job.step_fraction + FRACTION - job.weight_fraction, job.weight_bits
-    starts, steps, (by_step, by_unit) = work.starts, work.values, signs
+    by_step, by_unit = signs
     if step_rows(weights, count, starts, steps, rows, units, bits, width, by_step, by_unit):
         for start in starts[:rows]:
             row = weights[start:]
@@ -249,10 +261,10 @@ def update(
                 _step(job, weights, pending, block.biases + n, n, step, single, 1, -1, shift, signs)
         return
     live = _live_rows(block, columns, steps, count, work)
-    _step_listed(job, weights, work, live, units, block.across, signs)
+    step_listed(job, weights, work.starts, work.values, live, units, block.across, signs)
     if block.biases >= 0:
-        work.starts[0], work.values[0] = block.biases, bias
-        _step_listed(job, weights, work, 1, steps, count, (False, shifts))
+        work.starts[0] = block.biases
+        step_listed(job, weights, work.starts, bias, 1, steps, count, (False, shifts))
 
 
 @compiled

@@ -14,7 +14,7 @@ from .passes import (
     take_inputs,
     update_all,
 )
-from .sweeps import first_row, late_backward, late_update
+from .sweeps import first_row, late_forward, late_learn, split_weights, take_late
 
 
 @entry_point
@@ -29,7 +29,7 @@ def learn(
         expect_next(values, indices, targets, order, now)
         if job.lazy:
             catch_up(job, net, net.columns, inputs, now)
-        forward(job, net, inputs, 0)
+        forward(job, net, inputs)
         judge(job, net.activities[job.layers - 1], targets[order[now]], net.spare[ERRORS])
         backward(job, net, rates, negative)
         update_all(job, net, rates, negative, inputs)
@@ -49,26 +49,30 @@ def learn_late(
 ) -> None:
     """An epoch as sweeps. The last ones have no forward sum, and finish what is in flight."""
     job = jobs[0]
+    split_weights(job, net, rates)
     for sweep in range(len(order) + rates[0].delay):
         if sweep < len(order):
-            first = first_row(job, sweep)
-            last = first + job.layers - 1
             expect_next(values, indices, targets, order, sweep)
-            forward(job, net, take_inputs(net, values, indices, order[sweep]), first)
+            first = first_row(job, sweep)
+            late_forward(job, net, rates, first, take_late(job, net, values, indices, order[sweep]))
+            last = first + job.layers - 1
             judge(job, net.activities[last], targets[order[sweep]], net.errors[last])
         for layer in range(job.layers - 1, -1, -1):
             pattern = sweep - rates[layer].delay
-            if 0 <= pattern < len(order):
-                job.noise, row = draws[pattern], first_row(job, pattern) + layer
-                late_backward(job, net, rates[layer], layer, row)
-                inputs = 0 if layer else take_inputs(net, values, indices, order[pattern])
-                late_update(job, net, rates[layer], layer, row, inputs)
+            if not 0 <= pattern < len(order):
+                continue
+            job.noise, row = draws[pattern], first_row(job, pattern) + layer
+            if not net.quiet[row]:
+                inputs = 0 if layer else take_late(job, net, values, indices, order[pattern])
+                late_learn(job, net, rates[layer], layer, row, inputs)
+            elif layer:
+                net.quiet[row - 1] = True
 
 
 @entry_point
 def run(jobs: Any, net: Net, values: Any, indices: Any, outputs: Any) -> None:
     job = jobs[0]
     for row in range(len(outputs)):
-        forward(job, net, take_inputs(net, values, indices, row), 0)
+        forward(job, net, take_inputs(net, values, indices, row))
         for i in range(outputs.shape[1]):
             outputs[row, i] = net.activities[job.layers - 1, i] * (1 / ONE)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nlbp_hdl.formats import Formats, Reals
-from nlbp_hdl.job import SATURATIONS, Learning
+from nlbp_hdl.job import SATURATIONS, Learning, in_lanes
 
 from ..backend import Epoch, EpochReport, State
 from ..generators import shuffle, xorshift
@@ -16,9 +16,10 @@ from ..patterns import Data
 from ..quantise import Quantiser
 from ..rule import Rule
 from . import loops
+from .emit import WIDTH
 from .kernels import JOB, Work
+from .narrow import DIGIT_ROWS
 from .passes import RATES, SPARES, Net
-from .vectors import WIDTH
 
 _COUNTERS = ["squared_low", "squared_high", "all_right", "unsettled", *SATURATIONS]
 
@@ -34,6 +35,7 @@ class FixedModel:
         self._late_layers = rule.late_layers(network.topology)
         in_flight = 1 << max(rule.delays, default=0).bit_length()
         ring = in_flight * layers, packing.widest_layer
+        digits = packing.size + DIGIT_ROWS * packing.widest_layer if rule.error_levels else 0
         tables = np.zeros((layers, 2, formats.table_size), dtype=np.int32)
         for layer, curve in enumerate(network.curves):
             if curve:
@@ -63,6 +65,8 @@ class FixedModel:
             fields=aligned_zeros(ring, np.int32),
             activities=aligned_zeros(ring, np.int32),
             errors=aligned_zeros(ring, np.int32),
+            quiet=np.zeros(ring[0], dtype=np.bool_),
+            digits=aligned_zeros((digits,), np.int32),
             deltas=aligned_zeros((layers, widest), np.int32),
             spare=aligned_zeros((SPARES, widest), np.int32),
             work=Work(
@@ -97,6 +101,7 @@ class FixedModel:
     def train(self, data: Data, epochs: Sequence[Epoch]) -> Iterator[EpochReport]:
         arrays = self._arrays(data)
         learn = loops.learn_late if self.rule.late else loops.learn
+        one_hot = self.rule.late and self._one_hot(*arrays[:2])
         for epoch in epochs:
             self._set(**dict.fromkeys(_COUNTERS, 0))
             order, draws = (
@@ -105,7 +110,14 @@ class FixedModel:
             )
             for count, learning in self._quantiser.stretches(epoch.etas, len(data)):
                 self._net.stamps[:] = 0
-                learn(self._job, self._net, self._rates(learning), *arrays, order[:count], draws)
+                learn(
+                    self._job,
+                    self._net,
+                    self._rates(learning, one_hot),
+                    *arrays,
+                    order[:count],
+                    draws,
+                )
                 order, draws = order[count:], draws[count:]
             counts = {name: int(self._job[name][0]) for name in _COUNTERS}
             squared_error = counts["squared_low"] + (counts["squared_high"] << 32)
@@ -133,7 +145,7 @@ class FixedModel:
         for name, value in values.items():
             self._job[name] = value
 
-    def _rates(self, learning: Learning) -> np.ndarray:
+    def _rates(self, learning: Learning, one_hot: bool) -> np.ndarray:
         shared = [
             "nudged_output",
             "central",
@@ -145,7 +157,20 @@ class FixedModel:
         ]
         self._set(**{name: getattr(learning, name) for name in shared})
         self._set(lazy=learning.lazy and not learning.layers[0].frozen)
-        layers = zip(learning.layers, self._late_layers, strict=True)
-        return np.array(
-            [(*each.gain, *each.rate, each.shift, each.top, *late) for each, late in layers], RATES
+        # A rate below 1 cannot saturate a step, or take a product beyond 32 bits. So a δ of zero
+        # may be skipped, and no count of saturations changes.
+        shortcuts = not learning.stochastic and all(
+            each.rate.code < self.formats.step.one for each in learning.layers
         )
+        self._set(one_hot=one_hot and shortcuts)
+        rows = []
+        for layer, (delay, levels) in enumerate(self._late_layers):
+            gain, rate, shift, top = learning.layers[layer]
+            queued = shortcuts and levels > 0 and not in_lanes(layer)
+            rows.append((*gain, *rate, shift, top, delay, levels, queued))
+        return np.array(rows, RATES)
+
+    def _one_hot(self, values: np.ndarray, indices: np.ndarray) -> bool:
+        """Whether all inputs in use are 1, and so few that a sum of their weights fits 32 bits."""
+        few = values.shape[1] < 1 << 31 - Formats().weight.width
+        return len(indices) > 0 and few and bool((values == self.formats.signal.one).all())

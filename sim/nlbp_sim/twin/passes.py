@@ -2,7 +2,7 @@
 
 `net` is a `Net`. Layer l's activities are `net.activities[l]`; they and the deltas are zero beyond
 the layer's width, so that padded rows may be multiplied whole. Under late updates each pattern in
-flight has a row of `fields`, `activities` and `errors` per layer, from row `first` on.
+flight has a row of `fields`, `activities` and `errors`, for each layer.
 """
 
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ RATES = np.dtype(
         (name, np.int64)
         for name in (
             *("gain", "gain_alternates", "rate", "rate_alternates", "shift", "top"),
-            *("delay", "levels"),
+            *("delay", "levels", "queued"),
         )
     ]
 )
@@ -53,6 +53,10 @@ class Net(NamedTuple):
     activities: Any
     #: The ε that waits for a late layer, before its gain.
     errors: Any
+    #: Whether that ε is known to be zero throughout. It is then not written.
+    quiet: Any
+    #: A queued layer's weights again, as `split_row` leaves them.
+    digits: Any
     deltas: Any
     spare: Any
     work: Work
@@ -145,27 +149,33 @@ def _relax(job: Any, net: Net, layer: int, backward: bool) -> None:
 
 
 @compiled
-def forward(job: Any, net: Net, inputs: int, first: int) -> None:
+def sum_forward(job: Any, net: Net, layer: int, row: int, inputs: int) -> None:
+    block, weights, fields = net.blocks[layer], net.weights, net.fields[row]
+    if not block.broadcast:
+        tree_sums(job, weights, block, net.activities[row - 1], 0, net.work, fields)
+        return
+    columns, values, count = net.columns, net.spare[INPUTS], inputs
+    if layer:
+        columns, values, count = net.every, net.spare[VALUES], block.items
+        with_bias(net.activities[row - 1], values, count)
+    broadcast_sums(job, weights, block, columns, values, count, net.work, fields)
+
+
+@compiled
+def activate(job: Any, net: Net, layer: int, row: int) -> None:
+    units = units_of(net.blocks[layer])
+    if layer == job.layers - 1 and job.linear_output:
+        copy(net.fields[row], net.activities[row], units)
+    else:
+        look_up(job, net.tables[layer, 0], net.fields[row], net.activities[row], units)
+
+
+@compiled
+def forward(job: Any, net: Net, inputs: int) -> None:
     for layer in range(job.layers):
-        block, row = net.blocks[layer], first + layer
-        fields, activities = net.fields[row], net.activities[row]
-        units, table = units_of(block), net.tables[layer, 0]
-        if layer == 0:
-            values = net.spare[INPUTS]
-            broadcast_sums(job, net.weights, block, net.columns, values, inputs, net.work, fields)
-        elif block.broadcast:
-            values = net.spare[VALUES]
-            with_bias(net.activities[row - 1], values, block.items)
-            broadcast_sums(
-                job, net.weights, block, net.every, values, block.items, net.work, fields
-            )
-        else:
-            tree_sums(job, net.weights, block, net.activities[row - 1], 0, net.work, fields)
-        if layer == job.layers - 1 and job.linear_output:
-            copy(fields, activities, units)
-        else:
-            look_up(job, table, fields, activities, units)
-        if block.within >= 0:
+        sum_forward(job, net, layer, layer, inputs)
+        activate(job, net, layer, layer)
+        if net.blocks[layer].within >= 0:
             _relax(job, net, layer, False)
 
 
