@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from nlbp_hdl.formats import NOISE_BITS
+from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT
+
 #: The kinds of curve. Any other is given as points.
 LINEAR, TANH, LOGISTIC, POINTS = range(4)
 JOB = np.dtype(
@@ -16,6 +19,11 @@ JOB = np.dtype(
         *((name, np.float64) for name in ("tolerance", "midpoint", "momentum", "noise", "error")),
     ]
 )
+#: A layer under the late rule. `largest` is its largest level, on the scale of δ here.
+LATE = np.dtype([("delay", np.int64), ("levels", np.int64), ("largest", np.float64)])
+#: What a pattern in flight keeps of each layer.
+KEPT = 3
+_FIELDS, _ACTIVITIES, _WAITING = range(KEPT)
 SPARES = 4
 _ERRORS, _BASE, _NEW, _INPUTS = range(SPARES)
 _SLOPE_STEP = 1e-5
@@ -202,6 +210,17 @@ def _forward(job: Any, net: Net, inputs: int) -> None:
 
 
 @compiled
+def _judge(job: Any, net: Net, targets: Any, errors: Any) -> None:
+    wrong = False
+    for i in range(len(targets)):
+        target, output = targets[i], net.activities[job.layers - 1, i + 1]
+        errors[i] = target - output
+        job.error += (target - output) ** 2 / 2
+        wrong |= (output >= job.midpoint) != (target >= job.midpoint)
+    job.all_right += not wrong
+
+
+@compiled
 def _backward(job: Any, net: Net, lambdas: Any, sign: float, lowest: int) -> None:
     errors, new = net.spare[_ERRORS], net.spare[_NEW]
     for layer in range(job.layers - 1, lowest - 1, -1):
@@ -228,9 +247,9 @@ def _backward(job: Any, net: Net, lambdas: Any, sign: float, lowest: int) -> Non
 
 
 @compiled
-def _update(job: Any, net: Net, rates: Any, inputs: int) -> None:
+def _update(job: Any, net: Net, rates: Any, inputs: int, first: int, end: int) -> None:
     changed = net.pending if job.pending else net.weights
-    for number in range(len(net.blocks)):
+    for number in range(first, end):
         block = net.blocks[number]
         layer, recurrent = block.layer, number >= job.layers
         if not rates[layer]:
@@ -288,21 +307,80 @@ def learn(
         if job.lazy:
             _catch_up(job, net, net.columns, inputs, now)
         _forward(job, net, inputs)
-        wrong = False
-        for i in range(targets.shape[1]):
-            target, output = targets[order[now], i], net.activities[job.layers - 1, i + 1]
-            net.spare[_ERRORS, i] = target - output
-            job.error += (target - output) ** 2 / 2
-            wrong |= (output >= job.midpoint) != (target >= job.midpoint)
-        job.all_right += not wrong
+        _judge(job, net, targets[order[now]], net.spare[_ERRORS])
         _backward(job, net, lambdas, signs[now], lowest)
-        _update(job, net, rates, inputs)
+        _update(job, net, rates, inputs, 0, len(net.blocks))
         if job.pending and (now + 1) % job.batch == 0:
             for block in net.blocks[job.lazy :]:
                 size = block.items * (block.stride + (block.biases >= 0))
                 _release(net, block.start, size if rates[block.layer] else 0, 1 - job.momentum)
     if job.lazy:
         _catch_up(job, net, net.every, net.blocks[0].items, len(order))
+
+
+@compiled
+def _round(deltas: Any, units: int, late: Any, noise: int) -> None:
+    whole = 1 << NOISE_BITS
+    for i in range(units):
+        size, gap = min(abs(deltas[i]) / late.largest, 1.0) * whole, whole >> late.levels - 1
+        while 2 * gap <= size:
+            gap *= 2
+        steps = np.floor((size + ((noise + i * NOISE_PER_UNIT) & gap - 1) + 0.5) / gap)
+        deltas[i] = np.sign(deltas[i]) * steps * gap / whole * late.largest
+
+
+@compiled
+def _late_backward(
+    job: Any, net: Net, kept: Any, layer: int, late: Any, nudge: float, noise: int
+) -> None:
+    """Takes up a pattern in flight: the layer's δ, and the ε of the layer below."""
+    block, delta, errors = net.blocks[layer], net.deltas[layer], kept[layer, _WAITING]
+    units = block.across if block.broadcast else block.items
+    if layer < job.layers - 1 or job.nudged_output:
+        _copy(kept[layer, _FIELDS], net.fields[layer], kept.shape[-1])
+        _copy(kept[layer, _ACTIVITIES], net.activities[layer], kept.shape[-1])
+        _deltas(job, net, layer, units, errors, nudge)
+    else:
+        _copy(errors, delta, units)
+    if late.levels:
+        _round(delta, units, late, noise + layer * NOISE_PER_ITEM)
+    if layer:
+        _product(net, block, delta, True, 1, kept[layer - 1, _WAITING])
+        _copy(kept[layer - 1, _ACTIVITIES], net.activities[layer - 1], kept.shape[-1])
+
+
+@compiled
+def learn_late(
+    jobs: Any,
+    net: Net,
+    rates: Any,
+    lambdas: Any,
+    values: Any,
+    indices: Any,
+    targets: Any,
+    order: Any,
+    signs: Any,
+    draws: Any,
+    late: Any,
+    ring: Any,
+) -> None:
+    """An epoch as sweeps. `ring` is (pattern in flight, layer, `KEPT`, unit)."""
+    job, width = jobs[0], ring.shape[-1]
+    for sweep in range(len(order) + late[0].delay):
+        if sweep < len(order):
+            kept = ring[sweep % len(ring)]
+            _forward(job, net, _take_inputs(net, values, indices, order[sweep]))
+            _judge(job, net, targets[order[sweep]], kept[job.layers - 1, _WAITING])
+            for layer in range(job.layers):
+                _copy(net.fields[layer], kept[layer, _FIELDS], width)
+                _copy(net.activities[layer], kept[layer, _ACTIVITIES], width)
+        for layer in range(job.layers - 1, -1, -1):
+            pattern = sweep - late[layer].delay
+            if 0 <= pattern < len(order):
+                kept, nudge = ring[pattern % len(ring)], signs[pattern] * lambdas[layer]
+                _late_backward(job, net, kept, layer, late[layer], nudge, draws[pattern])
+                inputs = 0 if layer else _take_inputs(net, values, indices, order[pattern])
+                _update(job, net, rates, inputs, layer, layer + 1)
 
 
 @compiled

@@ -12,7 +12,7 @@ from ..generators import key, negative, shuffle, xorshift
 from ..network import Network
 from ..packed import Packing, aligned_zeros
 from ..patterns import Data
-from ..rule import Rule
+from ..rule import Rule, largest_level
 from . import loops
 from .analog import Analog
 
@@ -23,6 +23,7 @@ class FloatModel:
     def __init__(self, network: Network, rule: Rule, analog: Analog | None = None) -> None:
         self.network, self.rule, self._analog = network, rule, analog or Analog()
         self._packing = packing = Packing(network.topology, 1)
+        self._late_layers = rule.late_layers(network.topology)
         shape = network.topology.layers, packing.widest
         swing = network.activation.high - network.activation.low
         self._job = np.zeros(1, dtype=loops.JOB)
@@ -77,7 +78,8 @@ class FloatModel:
         rule, arrays = self.rule, data.patterns.arrays(self.network.sizes)
         for epoch in epochs:
             order = shuffle(epoch.order_key, len(data))
-            signs = 1.0 - 2 * (negative(xorshift(epoch.noise_key, len(data))) & rule.alternates)
+            draws = xorshift(epoch.noise_key, len(data))
+            signs = 1.0 - 2 * (negative(draws) & rule.alternates)
             lambdas = np.array(rule.lambdas(epoch.etas))
             lazy = rule.momentum > 0 and rule.batch == 1 and epoch.etas[0] > 0
             self._set(error=0, all_right=0, unsettled=0, lazy=lazy, random=epoch.noise_key)
@@ -85,7 +87,11 @@ class FloatModel:
                 self._set(batch=batch)
                 self._net.stamps[:] = 0
                 rates = np.array(epoch.etas) / (1 - rule.momentum) / batch
-                loops.learn(self._job, self._net, rates, lambdas, *arrays, order[:count], signs)
+                stretch = self._job, self._net, rates, lambdas, *arrays, order[:count], signs
+                if rule.late:
+                    loops.learn_late(*stretch, draws, *self._late_arrays(lambdas))
+                else:
+                    loops.learn(*stretch)
                 order, signs = order[count:], signs[count:]
             error, all_right, unsettled = self._job[["error", "all_right", "unsettled"]][0].tolist()
             yield EpochReport(error, all_right, unsettled=unsettled)
@@ -98,6 +104,15 @@ class FloatModel:
 
     def close(self) -> None:
         pass
+
+    def _late_arrays(self, lambdas: Reals) -> tuple[np.ndarray, Reals]:
+        """Each layer's `loops.LATE`, and room for the patterns in flight."""
+        # Where δ is the error itself, no λ has scaled it.
+        scales = [*lambdas[:-1], lambdas[-1] if self._job["nudged_output"][0] else 1.0]
+        pairs = zip(self._late_layers, scales, strict=True)
+        late = np.array([(*own, largest_level(scale) / scale) for own, scale in pairs], loops.LATE)
+        in_flight = 1 + late[0]["delay"]
+        return late, np.zeros((in_flight, len(late), loops.KEPT, self._packing.widest_layer))
 
     def _set(self, **values: float) -> None:
         for name, value in values.items():

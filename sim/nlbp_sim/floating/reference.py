@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nlbp_hdl.formats import Reals
+from nlbp_hdl.formats import NOISE_BITS, Integers, Reals
+from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT
 
 from ..backend import Epoch, EpochReport, State, starting_weights
 from ..curves import TANH, Curve
 from ..generators import negative, shuffle, xorshift
 from ..network import Network
 from ..patterns import Data
-from ..rule import Cost, Kind, Rule
+from ..rule import Cost, Kind, Rule, largest_level
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,17 @@ class Circuit:
         return values, False
 
 
+def to_levels(values: Reals, levels: int, noise: Integers) -> Reals:
+    """Each value as 0, ±1, ±½, …, in `levels` powers of two: one of its two neighbours there."""
+    rungs = np.array([0, *2.0 ** np.arange(1 - levels, 1)])
+    sizes = np.minimum(np.abs(values), 1)
+    above = np.searchsorted(rungs, sizes).clip(min=1)
+    gaps = rungs[above] - rungs[above - 1]
+    codes = gaps * (1 << NOISE_BITS)
+    rises = sizes + gaps * (noise % codes + 0.5) / codes >= rungs[above]
+    return np.sign(values) * rungs[above - 1 + rises]
+
+
 class Reference:
     """The same for a layered network, as a `Backend`. It is slow: `FloatModel` is its twin.
 
@@ -99,6 +111,7 @@ class Reference:
     def __init__(self, network: Network, rule: Rule) -> None:
         self.network, self.rule, self.topology = network, rule, network.topology
         self.curves = network.curves
+        self.late_layers = rule.late_layers(self.topology)
         self.unsettled = 0
 
     def draw(self, seed: int, bounds: Sequence[float]) -> None:
@@ -123,29 +136,68 @@ class Reference:
         pass
 
     def train(self, data: Data, epochs: Sequence[Epoch]) -> Iterator[EpochReport]:
-        patterns, midpoint, momentum = data.patterns, self.network.midpoint, self.rule.momentum
+        patterns, midpoint = data.patterns, self.network.midpoint
         assert patterns.targets is not None
-        inputs = patterns.dense()
+        inputs, targets = patterns.dense(), patterns.targets.astype(np.float64)
+        learn = self._learn_late if self.rule.late else self._learn
         for epoch in epochs:
-            order = shuffle(epoch.order_key, len(data))
-            flips = negative(xorshift(epoch.noise_key, len(data))) & self.rule.alternates
-            squared_error, all_right, self.unsettled = 0.0, 0, 0
-            for start in range(0, len(data), self.rule.batch):
-                batch = slice(start, start + self.rule.batch)
-                steps = []
-                for row, flip in zip(order[batch], flips[batch], strict=True):
-                    h, v = self._forward(inputs[row])
-                    targets = patterns.targets[row].astype(np.float64)
-                    squared_error += ((targets - v[-1]) ** 2).sum() / 2  # eq. 4
-                    all_right += np.array_equal(v[-1] >= midpoint, targets >= midpoint)
-                    steps.append(self._steps(h, v, targets, epoch.etas, -1 if flip else 1))
-                for matrix in steps[0]:
-                    mean = np.mean([step[matrix] for step in steps], axis=0)
-                    # Textbook momentum. The velocity is kept as the change that is still to come.
-                    change = mean + (1 - momentum) * self.velocities[matrix]
-                    self.weights[matrix] += change
-                    self.velocities[matrix] = change * momentum / (1 - momentum)
-            yield EpochReport(float(squared_error), all_right, unsettled=self.unsettled)
+            order, self.unsettled = shuffle(epoch.order_key, len(data)), 0
+            draws = xorshift(epoch.noise_key, len(data))
+            outputs = np.array(learn(inputs[order], targets[order], draws, epoch.etas))
+            squared_error = ((targets[order] - outputs) ** 2).sum() / 2  # eq. 4
+            right = ((outputs >= midpoint) == (targets[order] >= midpoint)).all(axis=1)
+            yield EpochReport(float(squared_error), int(right.sum()), unsettled=self.unsettled)
+
+    def _learn(
+        self, inputs: Reals, targets: Reals, draws: Integers, etas: Sequence[float]
+    ) -> list[Reals]:
+        """The patterns in turn. Returns the outputs that each had before it was learned."""
+        momentum, signs, outputs = self.rule.momentum, self._signs(draws), []
+        for start in range(0, len(inputs), self.rule.batch):
+            steps = []
+            for pattern in range(len(inputs))[start : start + self.rule.batch]:
+                h, v = self._forward(inputs[pattern])
+                outputs.append(v[-1])
+                steps.append(self._steps(h, v, targets[pattern], etas, signs[pattern]))
+            for matrix in steps[0]:
+                mean = np.mean([step[matrix] for step in steps], axis=0)
+                # Textbook momentum. The velocity is kept as the change that is still to come.
+                change = mean + (1 - momentum) * self.velocities[matrix]
+                self.weights[matrix] += change
+                self.velocities[matrix] = change * momentum / (1 - momentum)
+        return outputs
+
+    def _learn_late(
+        self, inputs: Reals, targets: Reals, draws: Integers, etas: Sequence[float]
+    ) -> list[Reals]:
+        """The same in sweeps: in sweep s, a layer of delay d learns pattern s − d."""
+        lambdas, signs, last = self.rule.lambdas(etas), self._signs(draws), len(etas) - 1
+        passes, errors = [], {}
+        for sweep in range(len(inputs) + self.late_layers[0][0]):
+            if sweep < len(inputs):
+                passes.append(self._forward(inputs[sweep]))
+                errors[sweep] = targets[sweep] - passes[sweep][1][-1]  # eq. 2
+            for layer, (delay, levels) in reversed(list(enumerate(self.late_layers))):
+                if (pattern := sweep - delay) not in errors:
+                    continue
+                (h, v), delta, scale = passes[pattern], errors[pattern], 1.0
+                if layer < last or self._nudged_output:
+                    scale = lambdas[layer]
+                    delta = self._delta(layer, h[layer], delta, signs[pattern] * scale)
+                if levels:
+                    places = layer * NOISE_PER_ITEM + np.arange(len(delta)) * NOISE_PER_UNIT
+                    largest = largest_level(scale) / scale
+                    delta = largest * to_levels(delta / largest, levels, draws[pattern] + places)
+                errors[pattern] = delta @ self.into[layer][:, 1:]  # eq. 23
+                self.into[layer] += etas[layer] * np.outer(delta, [1, *v[layer]])  # eq. 5
+        return [v[-1] for _, v in passes]
+
+    def _signs(self, draws: Integers) -> list[int]:
+        return [-1 if flip else 1 for flip in negative(draws) & self.rule.alternates]
+
+    @property
+    def _nudged_output(self) -> bool:
+        return self.rule.cost == "squared" and self.network.output is not None
 
     def _g(self, layer: int, h: Reals) -> Reals:
         curve = self.curves[layer]
@@ -191,7 +243,7 @@ class Reference:
                 error = base = deltas[layer + 1] @ self.into[layer + 1][:, 1:]  # eq. 23
             else:
                 error = base = targets - v[-1]  # eq. 2
-                if self.rule.cost == "entropic" or not self.network.output:
+                if not self._nudged_output:
                     deltas[layer] = error  # eq. 6
                     continue
             deltas[layer] = self._delta(layer, h[layer], error, nudge)

@@ -9,7 +9,7 @@ import numpy as np
 from nlbp_hdl.formats import Integers
 from nlbp_hdl.job import Matrix
 
-from .model import GoldenModel, Step
+from .model import GoldenModel, InFlight, Step
 
 
 @dataclass
@@ -36,11 +36,23 @@ class Probe(GoldenModel):
         self.layers[layer].values["ε"].append(error)
         return super()._delta(layer, field, error)
 
+    def _late_delta(self, layer: int, pattern: InFlight) -> Integers:
+        delta = super()._late_delta(layer, pattern)
+        if self.late_layers[layer][1]:
+            # A rounded δ counts in units of its largest level, and the others are signals.
+            largest = 1 << pattern.step.learning.layers[layer].top
+            signal = self.formats.signal
+            self.layers[layer].values["δ"].append(
+                np.minimum(delta * largest // signal.one, signal.highest)
+            )
+        return delta
+
     def _update(
         self, matrix: Matrix, columns: Integers, below: Integers, delta: Integers, step: Step
     ) -> None:
         seen, learning = self.layers[matrix.layer], step.learning
-        seen.values["δ"].append(delta)
+        if not self.late_layers[matrix.layer][1]:
+            seen.values["δ"].append(delta)
         store = self.pending if learning.pending else self.weights
         before = store[matrix][:, columns]
         super()._update(matrix, columns, below, delta, step)
