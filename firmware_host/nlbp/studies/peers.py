@@ -3,26 +3,21 @@
 import ctypes
 import ctypes.util
 import importlib.util
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from importlib.resources import files
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 from nlbp_sim.backend import Epoch, State, starting_weights
 from nlbp_sim.generators import shuffle
 from nlbp_sim.network import Network
-from nlbp_sim.packed import aligned_zeros
 from nlbp_sim.patterns import Text
-from nlbp_sim.virtual.compiler import LIBRARY_SUFFIX
+
+from .late_peer import LateC, instruction_sets
+from .native import compile_c, padded
 
 _VECTOR = 16
 _SAMPLE = 2000
@@ -69,25 +64,8 @@ class TunedC:
 
     def __init__(self, network: Network, text: Text) -> None:
         _, hidden, outputs = network.sizes
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            library = Path(folder) / f"sparse{LIBRARY_SUFFIX}"
-            sizes = f"-DHIDDEN={hidden} -DOUTPUTS={outputs} -DWINDOW={text.window}"
-            options = "-O3 -mcpu=native -mprefer-vector-width=512 -ffp-contract=fast"
-            options += f" -shared -fPIC {sizes}"
-            source = str(files("nlbp.studies") / "sparse.c")
-            command = [
-                sys.executable,
-                "-m",
-                "ziglang",
-                "cc",
-                *options.split(),
-                source,
-                "-o",
-                str(library),
-            ]
-            if (made := subprocess.run(command, capture_output=True, text=True)).returncode:
-                raise NlbpError(f"cannot compile the C peer: {made.stderr[-500:]}")
-            self._epoch = ctypes.CDLL(str(library)).epoch
+        sizes = {"HIDDEN": hidden, "OUTPUTS": outputs, "WINDOW": text.window}
+        self._epoch = compile_c("sparse.c", sizes).epoch
         self._epoch.argtypes = [ctypes.c_void_p] * 6 + [ctypes.c_int64] + [ctypes.c_float] * 2
         self._network, self._outputs, self._patterns = network, outputs, text.patterns
         self.restart()
@@ -114,9 +92,13 @@ class TunedC:
 
 
 def _padded(rows: Any) -> Any:
-    array = aligned_zeros((len(rows), -(-rows.shape[1] // _VECTOR) * _VECTOR), np.float32)
-    array[:, : rows.shape[1]] = rows
-    return array
+    return padded(rows, _VECTOR, np.float32)
+
+
+def c_peers(network: Network, text: Text) -> dict[str, TunedC | LateC]:
+    """Every C loop that this processor runs. Each `state` is for a float network of tanh units."""
+    late = {f"late C, {name}": LateC(network, text, name) for name in instruction_sets()}
+    return {"tuned C": TunedC(network, text), **late}
 
 
 def library_rates(network: Network, text: Text) -> dict[str, float]:
