@@ -8,13 +8,18 @@ from typing import Any, Self
 from nlbp.driver import Commands, Driver, check_fits, virtual_config
 from nlbp.driver.feeds import inputs_of
 from nlbp.driver.fit import VIRTUAL_LANES
+from nlbp.driver.pipeline_fit import build_advice, pipeline_job, pipeline_lack
 from nlbp.link import Link, SerialLine, VirtualLine, find_port
 from nlbp.link.transports import virtual_device
+from nlbp.pipelines import check_engine, plan_for
 from nlbp.runs.run import Run
 from nlbp_hdl.boards import DEFAULT_BAUD, load_board
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.pipeline.job import PipelineJob
+from nlbp_hdl.pipeline.planner import PerLayer
 from nlbp_hdl.program.compiler import Inputs
 from nlbp_sim.backend import Backend, State
 from nlbp_sim.floating import FloatModel
@@ -23,7 +28,7 @@ from nlbp_sim.patterns import Data
 from nlbp_sim.rule import Rule
 from nlbp_sim.twin import FixedModel
 
-PerLayer = tuple[int, ...]
+Engine = CoreConfig | PipelineConfig
 NAMES = ("rtl", "board", "fixed", "float")
 
 
@@ -38,6 +43,7 @@ class Hardware:
     engine: str = "programmable"
     cycles: int | None = None
     _commands: Commands | None = field(default=None, init=False, repr=False)
+    _pipeline: PipelineConfig | None = field(default=None, init=False, repr=False)
 
     @classmethod
     def of(cls, settings: Any) -> Self:
@@ -49,6 +55,7 @@ class Hardware:
             raise NlbpError(f"the back end must be one of {', '.join(NAMES)}, not {self.backend!r}")
         if (self.port or self.baud) and self.backend != "board":
             raise NlbpError("--port and --baud need --backend board")
+        check_engine(self.engine, self.cycles)
 
     def __enter__(self) -> Self:
         return self
@@ -58,15 +65,19 @@ class Hardware:
             self._commands.channel.close()
 
     @property
-    def core(self) -> CoreConfig | None:
-        """The core whose limits apply, if there is one."""
+    def core(self) -> Engine | None:
+        """The engine whose limits apply, if there is one."""
         named = load_board(self.board).core if self.board else None
         if self.backend != "board":
-            return named
+            return self._pipeline or named
         found = self.connect().config
-        if named and (named.formats, named.lanes) != (found.formats, found.lanes):
+        if not named:
+            return found
+        lanes = found.lanes if isinstance(found, CoreConfig) else named.lanes
+        if (named.formats, named.lanes) != (found.formats, lanes):
+            size = f"{lanes} lanes" if isinstance(found, CoreConfig) else "a pipeline"
             raise NlbpError(
-                f"the attached core ({found.lanes} lanes, {found.formats.weight_bits}-bit "
+                f"the attached core ({size}, {found.formats.weight_bits}-bit "
                 f"weights) is not that of {self.board}: leave --board out, or flash that bitstream"
             )
         return found
@@ -88,11 +99,47 @@ class Hardware:
         self, run: Run, inputs: Inputs, delays: PerLayer | None, levels: PerLayer | None
     ) -> Rule:
         """The run's rule with these delays and error levels. A pipeline chooses those left out."""
+        job = None
+        if self.engine == "pipeline":
+            job = pipeline_job(run.network, run.rule, run.formats, inputs)
         rule = replace(run.rule, delays=delays or (), error_levels=levels or ())
         rule.late_layers(run.network.topology)
-        return rule
+        found = self.core if self.backend == "board" else None
+        if job is None:
+            if isinstance(found, PipelineConfig):
+                raise NlbpError(
+                    f"the board holds a pipeline for {found.job}: add --engine pipeline, or flash "
+                    "the programmable core"
+                )
+            return rule
 
-    def connect(self, config: CoreConfig | None = None) -> Commands:
+        # With no board named, an attached pipeline that is for this job decides what is left out.
+        if isinstance(found, PipelineConfig) and not self.board and found.job == job:
+            delays, levels = delays or found.delays, levels or found.levels
+        else:
+            self._pipeline = self._plan(job, delays, levels)
+            delays, levels = self._pipeline.delays, self._pipeline.levels
+        settled = replace(rule, delays=delays, error_levels=levels)
+        if found and (lack := self._lack(found, replace(run, rule=settled), inputs)):
+            advice = build_advice(job, settled if self.board else rule, self.board, self.cycles)
+            raise NlbpError(f"the board {lack}; {advice}")
+        return settled
+
+    def _plan(
+        self, job: PipelineJob, delays: PerLayer | None, levels: PerLayer | None
+    ) -> PipelineConfig:
+        board = load_board(self.board) if self.board else None
+        return plan_for(job, board, self.cycles, delays, levels)
+
+    def _lack(self, found: Engine, run: Run, inputs: Inputs) -> str | None:
+        if isinstance(found, CoreConfig):
+            return "holds the programmable core, and no pipeline"
+        lack = pipeline_lack(found, run.network, run.rule, inputs)
+        if not lack and found.period > (self.cycles or found.period):
+            return f"holds a pipeline of {found.period} cycles a pattern, not {self.cycles}"
+        return lack
+
+    def connect(self, config: Engine | None = None) -> Commands:
         """The real board, or a virtual one with the core `config`."""
         if self._commands is None:
             link = Link(self._line(config))
@@ -103,19 +150,23 @@ class Hardware:
                 raise
         return self._commands
 
-    def _line(self, config: CoreConfig | None) -> SerialLine | VirtualLine:
+    def _line(self, config: Engine | None) -> SerialLine | VirtualLine:
         if self.backend == "board":
             return SerialLine(self.port or find_port(), self.baud or DEFAULT_BAUD)
         default = CoreConfig(lanes=VIRTUAL_LANES, lanes_per_table=4)
         return VirtualLine(virtual_device(config or self.core or default))
 
-    def config(self, run: Run, inputs: Inputs) -> CoreConfig:
+    def config(self, run: Run, inputs: Inputs) -> Engine:
+        if self.engine == "pipeline" and self.backend != "board" and not self._pipeline:
+            # Nothing was settled, so nothing will be learned, and any delays will do.
+            job = pipeline_job(run.network, run.rule, run.formats, inputs)
+            self._pipeline = self._plan(job, None, None)
         return self.core or virtual_config(run.network, run.rule, run.formats, inputs)
 
     def open(self, run: Run, inputs: Inputs) -> Backend:
         """A back end for the run's network and rule. It has no weights yet."""
-        if core := self.core:
-            check_fits(core, run.network, run.rule, inputs, self.board or "the board")
+        if self.engine == "programmable" and (core := self.core):
+            check_fits(core, run.network, run.rule, inputs, self.board or "the board", learns=False)
         if self.backend == "float":
             return FloatModel(run.network, run.rule, run.analog)
         if self.backend == "fixed":
@@ -133,8 +184,17 @@ def open_backend(
     board: str | None = None,
     port: str | None = None,
     baud: int | None = None,
+    engine: str = "programmable",
+    cycles: int | None = None,
 ) -> Iterator[Backend]:
-    """A back end for patterns shaped like `data`, for those who write their own training loop."""
-    with Hardware(backend, board, port, baud) as hardware:
+    """A back end for patterns shaped like `data`, for those who write their own training loop.
+
+    For a pipeline, a rule with no delays gets delays and error levels as in `train`.
+    """
+    with Hardware(backend, board, port, baud, engine, cycles) as hardware:
         run = Run(network, None, State([]), rule, hardware.formats(Formats()))
-        yield hardware.open(run, inputs_of(data))
+        inputs, zeros = inputs_of(data), (0,) * len(rule.delays)
+        if engine == "pipeline":
+            levels = rule.error_levels or zeros or None
+            run = replace(run, rule=hardware.settle(run, inputs, rule.delays or None, levels))
+        yield hardware.open(run, inputs)

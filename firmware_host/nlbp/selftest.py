@@ -1,6 +1,7 @@
 """Checks a board part by part against the golden model."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +10,24 @@ from nlbp.backends import Hardware
 from nlbp.driver import Commands, Driver
 from nlbp.nettalk.coding import Coding
 from nlbp.nettalk.lexicon import embedded_lexicon
+from nlbp.pipelines import PipelineRequest
+from nlbp_hdl.boards import load_board
+from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.errors import NlbpError
-from nlbp_hdl.formats import Reals
+from nlbp_hdl.formats import Fixed, Formats, Integers, Reals
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.protocol import BOOK_SIZE, LETTER
 from nlbp_sim.backend import Backend, Epoch, State
 from nlbp_sim.curves import Curve
 from nlbp_sim.network import Network
-from nlbp_sim.patterns import Patterns
+from nlbp_sim.patterns import Data, Patterns, Text
 from nlbp_sim.rule import Rule
 from nlbp_sim.twin import FixedModel
 
+Job = Callable[[Backend], list[Reals]]
+
 _WORDS = 20
+_PIPELINE_PATTERNS = 200
 
 
 class Check(NamedTuple):
@@ -32,38 +41,118 @@ def self_test(
     board: str | None = None,
     port: str | None = None,
     baud: int | None = None,
+    engine: str = "programmable",
+    cycles: int | None = None,
 ) -> list[Check]:
-    """Test the attached board, or with `backend="rtl"` a virtual one. Its weights are lost."""
+    """Test the attached board, or with `backend="rtl"` a virtual one. Its weights are lost.
+
+    An attached board is tested with whichever engine it holds.
+    """
     if backend not in ("board", "rtl"):
         raise NlbpError(f"only board and rtl have gateware to test, and {backend} has not")
-    with Hardware(backend, board, port, baud) as hardware:
-        return list(checks(hardware.connect()))
+    with Hardware(backend, board, port, baud, engine, cycles) as hardware:
+        pipeline = None
+        if backend == "rtl" and engine == "pipeline":
+            pipeline = PipelineRequest(cycles=cycles).plan(load_board(board) if board else None)
+        return list(checks(hardware.connect(pipeline)))
 
 
 def checks(commands: Commands) -> Iterator[Check]:
-    config, random = commands.config, np.random.default_rng(0)
-    formats, lanes = config.formats, config.lanes
+    config, compare = commands.config, partial(_compare, commands)
+    if isinstance(config, PipelineConfig):
+        return _pipeline_checks(config, compare)
+    return _core_checks(config, compare)
+
+
+def _compare(
+    commands: Commands, part: str, network: Network, rule: Rule, job: Job, names: list[str]
+) -> Check:
+    got = job(Driver(commands, network, rule))
+    wanted = job(FixedModel(network, rule, commands.config.formats))
+    for name, ours, theirs in zip(names, got, wanted, strict=True):
+        if len(wrong := np.argwhere(ours != theirs)):
+            row, column = wrong[0]
+            place = f"{len(wrong):,} of {name} differ, the first at [{row}, {column}]"
+            return Check(part, f"{place}: {ours[row, column]:g}, not {theirs[row, column]:g}")
+    return Check(part, None)
+
+
+def _random_codes(random: np.random.Generator, network: Network, number: Fixed) -> list[Integers]:
+    shapes = [matrix.shape for matrix in network.topology.matrices]
+    return [random.integers(number.lowest, number.highest + 1, shape) for shape in shapes]
+
+
+def _ragged(random: np.random.Generator, formats: Formats) -> Curve:
+    fields = np.linspace(-8, 8, formats.table_size, endpoint=False)
+    return Curve.through(fields, random.uniform(-1, 1, len(fields)))
+
+
+def _training(network: Network, data: Data) -> tuple[Job, list[str]]:
+    def trained(backend: Backend) -> list[Reals]:
+        backend.draw(0, network.per_layer(0.5))
+        drawn = backend.state().weights
+        list(backend.train(data, [Epoch(0, number, network.per_layer(0.2)) for number in (1, 2)]))
+        return [*drawn, *backend.state().weights[::-1]]
+
+    layers = range(network.topology.layers)
+    names = [f"layer {layer}'s starting weights" for layer in layers]
+    return trained, names + [f"layer {layer}'s learned weights" for layer in reversed(layers)]
+
+
+def _random_data(random: np.random.Generator, config: PipelineConfig) -> Data:
+    (inputs, *_, outputs), count = config.topology.sizes, _PIPELINE_PATTERNS
+    if not config.alphabet:
+        values, targets = (random.uniform(-1, 1, (count, n)) for n in (inputs, outputs))
+        return Patterns(inputs, values.astype(np.float32), None, targets.astype(np.float32))
+    return Text(
+        letters=random.integers(0, config.alphabet, count, dtype=np.uint8),
+        starts=np.arange(count) % 11 == 0,
+        phonemes=random.integers(0, BOOK_SIZE, count, dtype=np.uint8),
+        stresses=random.integers(0, 1 << LETTER["stress"], count, dtype=np.uint8),
+        book=random.random((BOOK_SIZE, outputs)) < 0.5,
+        split=outputs // 2,
+        window=inputs // config.alphabet,
+        alphabet=config.alphabet,
+    )
+
+
+def _pipeline_checks(config: PipelineConfig, compare: Callable[..., Check]) -> Iterator[Check]:
+    """A pipeline takes only its own network, so its tables are tried by random fields."""
+    random, topology, weight = np.random.default_rng(0), config.topology, config.formats.weight
+    ragged, data = _ragged(random, config.formats), _random_data(random, config)
+    network = Network(topology.sizes, ragged, None if topology.linear_output else ragged)
+    rule = Rule(
+        cost="squared" if config.nudged_output else "entropic",
+        nudge="central" if config.central else "alternating",
+        delays=config.delays,
+        error_levels=config.levels,
+    )
+    codes = _random_codes(random, network, weight)
+
+    def stored(backend: Backend) -> list[Reals]:
+        seen = []
+        for values in codes, [~code for code in codes]:
+            backend.load(State([weight.decode(code) for code in values]))
+            seen += backend.state().weights
+        return seen
+
+    def predicted(backend: Backend) -> list[Reals]:
+        backend.draw(0, network.per_layer(4.0))
+        return [backend.outputs(data)]
+
+    names = [f"layer {layer}'s words [unit, column]" for layer in range(topology.layers)]
+    yield compare("weight memory", network, rule, stored, names * 2)
+    yield compare("sums and tables", network, rule, predicted, ["the results [pattern, output]"])
+    yield compare("training", network, rule, *_training(network, data))
+
+
+def _core_checks(config: CoreConfig, compare: Callable[..., Check]) -> Iterator[Check]:
+    random, formats, lanes = np.random.default_rng(0), config.formats, config.lanes
     kind = Rule("backprop" if config.backprop else "nlbp").kind
 
-    def compare(
-        part: str,
-        network: Network,
-        rule: Rule,
-        job: Callable[[Backend], list[Reals]],
-        names: list[str],
-    ) -> Check:
-        got, wanted = job(Driver(commands, network, rule)), job(FixedModel(network, rule, formats))
-        for name, ours, theirs in zip(names, got, wanted, strict=True):
-            if len(wrong := np.argwhere(ours != theirs)):
-                row, column = wrong[0]
-                place = f"{len(wrong):,} of {name} differ, the first at [{row}, {column}]"
-                return Check(part, f"{place}: {ours[row, column]:g}, not {theirs[row, column]:g}")
-        return Check(part, None)
-
-    def stored(network: Network, velocities: bool) -> Callable[[Backend], list[Reals]]:
+    def stored(network: Network, velocities: bool) -> Job:
         number = formats.step if velocities else formats.weight
-        shapes = [matrix.shape for matrix in network.topology.matrices]
-        codes = [random.integers(number.lowest, number.highest + 1, shape) for shape in shapes]
+        codes = _random_codes(random, network, number)
 
         def job(backend: Backend) -> list[Reals]:
             seen = []
@@ -96,8 +185,10 @@ def checks(commands: Commands) -> Iterator[Check]:
     )
 
     # One input sweeps every entry of a ragged table, in every lane's neuron and the serial one.
-    fields = np.linspace(-8, 8, formats.table_size, endpoint=False)
-    ragged = Curve.through(fields, random.uniform(-1, 1, len(fields)))
+    fields, ragged = (
+        np.linspace(-8, 8, formats.table_size, endpoint=False),
+        _ragged(random, formats),
+    )
     sweep = Patterns(1, fields[:, None].astype(np.float32))
     through = np.tile([0.0, 1.0], (lanes, 1))
     mixed = np.hstack([[[0]], random.uniform(2, 4, (1, lanes)) / lanes])
@@ -114,15 +205,7 @@ def checks(commands: Commands) -> Iterator[Check]:
 
     text = Coding(window=3).encode(embedded_lexicon()[:_WORDS])
     network = Network((text.inputs, lanes, text.book.shape[1]))
-
-    def trained(backend: Backend) -> list[Reals]:
-        backend.draw(0, network.per_layer(0.5))
-        drawn = backend.state().weights
-        list(backend.train(text, [Epoch(0, number, network.per_layer(0.2)) for number in (1, 2)]))
-        return [*drawn, *backend.state().weights[::-1]]
-
-    names = ["layer 0's starting weights", "layer 1's starting weights"]
-    names += ["layer 1's learned weights", "layer 0's learned weights"]
+    trained, names = _training(network, text)
     yield compare("training", network, Rule(kind), trained, names)
     if config.pending_rows:
         yield compare("training with momentum", network, Rule(kind, momentum=0.5), trained, names)

@@ -12,6 +12,7 @@ from nlbp.link.transports import virtual_device
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.errors import NlbpError
+from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_sim.virtual import VirtualBoard
 
 #: With no board named: a core that can do most jobs.
@@ -30,16 +31,22 @@ _READ_BYTES = 1 << 16
 
 
 def serve(
-    announce: Callable[[str], None], board: str | None = None, tcp: int | None = None
+    announce: Callable[[str], None],
+    board: str | None = None,
+    tcp: int | None = None,
+    pipeline: PipelineConfig | None = None,
 ) -> None:
-    """Give `announce` what --port takes, then serve one host after another, for ever."""
+    """Give `announce` what --port takes, then serve one host after another, for ever.
+
+    The board holds the `pipeline`, or else the programmable core.
+    """
     if tcp is None and not hasattr(os, "openpty"):
         raise NlbpError("this system has no pseudo-terminals: use --tcp PORT")
     if board:
         description = load_board(board)
-        device = virtual_device(description.core, description.buffer_bytes)
+        device = virtual_device(pipeline or description.core, description.buffer_bytes)
     else:
-        device = virtual_device(GENERAL_CORE)
+        device = virtual_device(pipeline or GENERAL_CORE)
     if tcp is None:
         import tty
 

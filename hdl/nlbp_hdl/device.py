@@ -7,17 +7,20 @@ from amaranth.lib import wiring
 
 from .config import CoreConfig
 from .errors import NlbpError
+from .interpreter import PORTS
 from .link.frames import LARGEST_BUFFER, SMALLEST_BUFFER
 from .link.inbound import Inbound
 from .link.outbound import Outbound
 from .outpost import Outpost
-from .trainer import PORTS, Trainer
+from .pipeline.config import PipelineConfig
+from .pipeline.trainer import PipelineTrainer
+from .trainer import Trainer
 
 
 class Device(wiring.Component):
-    """A `Trainer` behind frames. `i` and `o` are the line's bytes, which may be damaged."""
+    """A trainer behind frames. `i` and `o` are the line's bytes, which may be damaged."""
 
-    def __init__(self, config: CoreConfig, buffer_bytes: int = 4096) -> None:
+    def __init__(self, config: CoreConfig | PipelineConfig, buffer_bytes: int = 4096) -> None:
         if buffer_bytes.bit_count() != 1 or not SMALLEST_BUFFER <= buffer_bytes <= LARGEST_BUFFER:
             raise NlbpError(
                 f"buffer_bytes must be a power of two from {SMALLEST_BUFFER} to {LARGEST_BUFFER}, "
@@ -29,9 +32,7 @@ class Device(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.inbound = inbound = Inbound(self._buffer_bytes)
-        trainer: Any = Trainer(self._config)
-        if self._config.lanes_per_relay:
-            trainer = Outpost(trainer)
+        trainer = self._trainer()
         outbound = Outbound(self._buffer_bytes)
         m.submodules.trainer = ResetInserter(inbound.opened)(trainer)
         m.submodules.outbound = ResetInserter(inbound.opened)(outbound)
@@ -55,6 +56,12 @@ class Device(wiring.Component):
         ]
         m.d.comb += outbound.rewind.eq(inbound.rewound)
         return m
+
+    def _trainer(self) -> Any:
+        config = self._config
+        if isinstance(config, PipelineConfig):
+            return Outpost(PipelineTrainer(config))
+        return Outpost(Trainer(config)) if config.lanes_per_relay else Trainer(config)
 
     @staticmethod
     def _blocked(trainer: Any) -> Any:

@@ -5,8 +5,8 @@ from typing import Any
 from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, Signal
 from amaranth.lib import stream, wiring
 
-from .core.pipeline import register
-from .trainer import PORTS, Trainer
+from .core.registers import register
+from .interpreter import PORTS, Interpreter
 
 
 class Outpost(wiring.Component):
@@ -15,7 +15,7 @@ class Outpost(wiring.Component):
     A byte passes every other cycle at most.
     """
 
-    def __init__(self, trainer: Trainer) -> None:
+    def __init__(self, trainer: Interpreter) -> None:
         self._trainer = trainer
         super().__init__(PORTS)
 

@@ -12,6 +12,8 @@ from .job import SATURATIONS
 
 #: Changes whenever a host of one version could not drive a board of the other.
 VERSION = 1
+#: What a pipeline answers in its place, so that a host that knows none refuses it.
+PIPELINE_VERSION = 2
 
 #: Every command starts with its opcode, a region, an address and a count.
 HEADER = struct.Struct("<BBHI")
@@ -42,6 +44,32 @@ class Region(IntEnum):
     DECAY = 4
     BOOK = 5
     TEXT = 6
+
+
+class Task(IntEnum):
+    """A pipeline has no program. The address of a RUN says what it is to do."""
+
+    TRAIN = 0
+    PREDICT = 1
+    DRAW = 2
+    WRITE = 3
+    READ = 4
+
+
+class LayerWord(IntEnum):
+    """A pipeline's PROGRAM region has LAYER_WORDS words for each layer. A value takes two."""
+
+    GAIN = 0
+    #: For a pattern whose λ is negative.
+    TURNED_GAIN = 2
+    RATE = 4
+    TURNED_RATE = 6
+    #: Starting weights are drawn within ± this.
+    BOUND = 8
+    TOP = 10
+
+
+LAYER_WORDS = 16
 
 
 class Register(NamedTuple):

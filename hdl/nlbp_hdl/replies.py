@@ -6,19 +6,18 @@ from amaranth import Array, Const, Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .config import CoreConfig
-from .core.pipeline import register
-from .protocol import IDENTITY_BYTES, REPORT_BYTES, RESULTS_PER_GROUP, identity
+from .core.registers import register
+from .protocol import REPORT_BYTES, RESULTS_PER_GROUP
 
 
 class StatusBytes(wiring.Component):
-    """After `start`, gives the `counters` if `report`, and else the core's identity.
+    """After `start`, gives the `counters` if `report`, and else the `identity`.
 
     `done` pulses as the last byte is taken.
     """
 
-    def __init__(self, config: CoreConfig) -> None:
-        self._identity = identity(config)
+    def __init__(self, identity: bytes) -> None:
+        self._identity = identity
         super().__init__(
             {
                 "start": In(1),
@@ -31,10 +30,10 @@ class StatusBytes(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        place = Signal(range(max(REPORT_BYTES, IDENTITY_BYTES)))
+        place = Signal(range(max(REPORT_BYTES, len(self._identity))))
         about = Array(Const(byte, 8) for byte in self._identity)[place]
         byte = Mux(self.report, self.counters.word_select(place, 8), about)
-        last_place = Mux(self.report, REPORT_BYTES - 1, IDENTITY_BYTES - 1)
+        last_place = Mux(self.report, REPORT_BYTES - 1, len(self._identity) - 1)
         is_last = register(m, place == last_place, "is_last")
         choosing = Signal()
         taken = self.o.valid & self.o.ready

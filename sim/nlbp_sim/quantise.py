@@ -80,18 +80,21 @@ class Quantiser:
         """An epoch as counts of patterns and their rates."""
         return [(count, self.learning(etas, batch)) for count, batch in self.rule.batches(patterns)]
 
+    @property
+    def nudged_output(self) -> bool:
+        return self.rule.cost == "squared" and self.network.output is not None
+
     def learning(self, etas: Sequence[float], batch: int) -> Learning:
         rule, step = self.rule, self.formats.step
         if len(etas) != self.network.topology.layers:
             raise NlbpError(
                 f"{len(etas)} rates were given for {self.network.topology.layers} layers"
             )
-        nudged_output = rule.cost == "squared" and self.network.output is not None
         # Where δ is the error itself, λ cancels (eq. 6), and 1 keeps the most bits. The last
         # entry stands for the error that enters the output layer.
         lambdas = [*rule.lambdas(etas), 1.0]
         signed = [rule.alternates] * len(etas) + [False]
-        if not nudged_output:
+        if not self.nudged_output:
             lambdas[-2], signed[-2] = 1.0, False
 
         # A rounded δ counts in units of its largest level.
@@ -112,7 +115,7 @@ class Quantiser:
             layers.append(LayerRates(gain, Coefficient(rate_code, signed[layer]), shift, top))
         return Learning(
             tuple(layers),
-            nudged_output=nudged_output,
+            nudged_output=self.nudged_output,
             central=rule.central,
             stochastic=rule.rounding == "stochastic",
             pending=rule.pending,

@@ -9,7 +9,7 @@ from amaranth.hdl import Assert, Assume, Cover
 
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.core import Neuron
-from nlbp_hdl.core.pipeline import add, delayed, rounded, saturate
+from nlbp_hdl.core.registers import add, delayed, rounded, saturate
 from nlbp_hdl.core.results import ResultQueue
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.link.frames import END

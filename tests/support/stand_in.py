@@ -4,7 +4,7 @@ from amaranth import Module
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from nlbp_hdl.core.pipeline import delayed, register
+from nlbp_hdl.core.registers import delayed, register
 
 
 class Echo(wiring.Component):

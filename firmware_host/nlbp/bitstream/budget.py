@@ -1,42 +1,64 @@
-"""A netlist must hold what the core's configuration implies, and no more than the part has."""
+"""A netlist must hold what the engine's configuration implies, and no more than the part has."""
 
 from nlbp_hdl.boards import Board
+from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.errors import NlbpError
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.pipeline.cost import pipeline_cost
 
 from .synthesis import Resources
 
 _BLOCK_RAM_BITS = {"ecp5": 18 * 1024, "ice40": 4 * 1024}
 _SPRAM_BITS = 256 * 1024
 _LUT_RAM_BITS = 64
+_CELLS = "block_rams", "single_port_rams", "multipliers"
 
 
 def specified(board: Board) -> dict[str, int]:
     """What the data sheet promises. nextpnr may offer more, from a die that the part shares."""
-    return board.fpga.model_dump(include={"block_rams", "single_port_rams", "multipliers"})
+    return board.fpga.model_dump(include={*_CELLS, "logic_cells"}, exclude_none=True)
+
+
+def too_large(board: Board, name: str, used: int) -> NlbpError:
+    is_pipeline = isinstance(board.engine, PipelineConfig)
+    return NlbpError(
+        f"the design takes {used} {name}, but the {board.fpga.device} has "
+        f"{getattr(board.fpga, name)}; "
+        + ("ask for more --cycles" if is_pipeline else "make the board's core smaller")
+    )
+
+
+def _core_needs(core: CoreConfig) -> tuple[int, int]:
+    multipliers, formats = core.lanes * core.multipliers, core.formats
+    if core.hard_multipliers is not None:
+        multipliers = min(multipliers, core.hard_multipliers)
+    lane = core.rows * formats.weight.width + core.pending_rows * formats.pending.width
+    return multipliers, core.lanes * lane
+
+
+def _pipeline_needs(config: PipelineConfig, buffer_bytes: int) -> tuple[int, int]:
+    # Very shallow weights are rightly built from flip-flops.
+    deep = [layer for layer in config.layers if layer.depth > 2]
+    weights = sum(layer.depth * layer.block.rows * layer.block.columns for layer in deep)
+    return pipeline_cost(config, buffer_bytes).multipliers, weights * config.formats.weight.width
 
 
 def check_resources(board: Board, resources: Resources) -> None:
-    for name, limit in specified(board).items():
-        if (used := getattr(resources, name)) > limit:
-            raise NlbpError(
-                f"the design takes {used} {name}, but the {board.fpga.device} has {limit}; "
-                "make the board's core smaller"
-            )
+    for name in _CELLS:
+        if (used := getattr(resources, name)) > getattr(board.fpga, name):
+            raise too_large(board, name, used)
 
-    core = board.core
-    multipliers = core.lanes * core.multipliers
-    if core.hard_multipliers is not None:
-        multipliers = min(multipliers, core.hard_multipliers)
+    engine = board.engine
+    if isinstance(engine, PipelineConfig):
+        multipliers, needed = _pipeline_needs(engine, board.buffer_bytes)
+    else:
+        multipliers, needed = _core_needs(engine)
     if resources.multipliers < multipliers:
         raise NlbpError(
             f"the core needs {multipliers} hard multipliers, but the netlist has "
             f"{resources.multipliers}; synthesis lost some, or built them from logic"
         )
 
-    formats = core.formats
-    needed = core.lanes * (
-        core.rows * formats.weight.width + core.pending_rows * formats.pending.width
-    )
     held = (
         resources.block_rams * _BLOCK_RAM_BITS[board.fpga.family]
         + resources.single_port_rams * _SPRAM_BITS

@@ -12,17 +12,17 @@ from amaranth.lib import wiring
 from filelock import FileLock, Timeout
 
 from nlbp_hdl.boards import DEFAULT_BAUD, Board, load_board
-from nlbp_hdl.boards.description import Floorplan
+from nlbp_hdl.boards.description import Floorplan, PipelineBoard
 from nlbp_hdl.boards.platforms import make_platform
 from nlbp_hdl.boards.top import BoardTop
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.link.uart import cycles_per_bit
 
-from .budget import check_resources, specified
+from .budget import check_resources, specified, too_large
 from .floorplan import pin_tiles
-from .report import REPORT, BuildReport, default_folder
+from .report import REPORT, BuildReport, PipelineFacts, default_folder
 from .routing import BITSTREAMS, LAYOUTS, PIN_FILES, nextpnr_options, pack, place_and_route
-from .synthesis import run_yosys, yosys_inputs
+from .synthesis import run_yosys, without_brackets, yosys_inputs
 from .tools import TOP, Progress, require, silent
 
 
@@ -56,11 +56,14 @@ def _elaborate(board: Board, baud: int, device: wiring.Component | None) -> _Des
     if device is None:
         from nlbp_hdl.device import Device
 
-        device = Device(board.core, board.buffer_bytes)
+        device = Device(board.engine, board.buffer_bytes)
     # Without source locations, the design is the same text on every machine.
     plan = platform.prepare(BoardTop(board, device, baud), TOP, emit_src=False)
     pin_file = PIN_FILES[board.fpga.family]
-    files = yosys_inputs(plan.files[f"{TOP}.il"], board.fpga, board.tools.yosys)
+    design = plan.files[f"{TOP}.il"]
+    if isinstance(board, PipelineBoard):
+        design = without_brackets(design)
+    files = yosys_inputs(design, board.fpga, board.tools.yosys)
     files[pin_file] = plan.files[pin_file]
     return _Design(files, nextpnr_options(board, platform), board.floorplan)
 
@@ -115,6 +118,8 @@ def build_bitstream(
         "available": specified(board),
         "tools": {package: version(package) for package in packages},
     }
+    if isinstance(board, PipelineBoard):
+        figures |= {"engine": "pipeline", "pipeline": PipelineFacts.of(board.engine)}
 
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -149,7 +154,9 @@ def _run_tools(
     options = [*design.nextpnr_options, "--seed", str(figures["seed"])]
     routing = place_and_route(board, options, folder, progress)
     figures["resources"]["logic_cells"] = routing.logic_cells
-    figures["available"]["logic_cells"] = routing.available_logic_cells
+    figures["available"].setdefault("logic_cells", routing.available_logic_cells)
+    if routing.logic_cells > figures["available"]["logic_cells"]:
+        raise too_large(board, "logic_cells", routing.logic_cells)
     figures["fmax_mhz"] = round(routing.fmax_mhz, 2)
     figures["critical_path"] = path = routing.critical_path
     if routing.fmax_mhz < figures["clock_mhz"]:

@@ -1,11 +1,12 @@
 """report.json: what a build made, and from what."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from nlbp_hdl.errors import NlbpError
+from nlbp_hdl.pipeline.config import PipelineConfig
 
 REPORT = "report.json"
 
@@ -23,6 +24,29 @@ class CriticalPath(BaseModel):
     nets: tuple[str, ...]
 
 
+class PipelineFacts(BaseModel):
+    """What a pipeline was built for."""
+
+    model_config = ConfigDict(frozen=True)
+
+    network: str
+    cycles_per_pattern: int
+    delays: tuple[int, ...]
+    error_levels: tuple[int, ...]
+    #: Per layer, the rows and columns that it handles in one cycle.
+    blocks: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def of(cls, config: PipelineConfig) -> Self:
+        return cls(
+            network=str(config.topology),
+            cycles_per_pattern=config.period,
+            delays=config.delays,
+            error_levels=config.levels,
+            blocks=config.blocks,
+        )
+
+
 class BuildReport(BaseModel):
     """A failed build has a `failure`, no `bitstream`, and the figures that it got to."""
 
@@ -30,6 +54,8 @@ class BuildReport(BaseModel):
 
     version: Literal[1] = 1
     board: str
+    engine: Literal["programmable", "pipeline"] = "programmable"
+    pipeline: PipelineFacts | None = None
     #: Of everything that reaches the hardware but the placer's seed. See `is_current`.
     digest: str
     seed: int

@@ -28,6 +28,7 @@ _LOST_LOGIC = re.compile(
     r"Warning: .*(Driver-driver conflict|conflicting drivers|has no driver|found logic loop"
     r"|Resizing cell port)"
 )
+_ELEMENT = re.compile(r"(?<=[\w\]])\[(\d+)\]")
 _PASS = re.compile(r"\d+\.\d+\. Executing (\w+) pass")
 
 
@@ -94,9 +95,18 @@ def synthesise(
     fpga = load_board(_TYPICAL_BOARDS[family]).fpga
     platform = Ecp5Primitives() if family == "ecp5" else None
     design = rtlil.convert(component, name=TOP, platform=platform, emit_src=False)
-    inputs = yosys_inputs(design, fpga, options)
+    inputs = yosys_inputs(without_brackets(design), fpga, options)
     inputs[f"{TOP}.ys"] += f"splitnets\nopt_clean -purge\nwrite_verilog -noattr {TOP}.v\n"
     return run_yosys(inputs, family, Path(folder), progress)
+
+
+def without_brackets(design: str) -> str:
+    """RTLIL in which the elements of an array w are w(0), w(1) and so on.
+
+    ABC9 calls the bits of a wire w[0] and w[1]. Yosys 0.71 stops on an assertion if one of those
+    names is already a wider wire's, as it can be where a relay carries an array.
+    """
+    return _ELEMENT.sub(r"(\1)", design)
 
 
 def yosys_inputs(design: str, fpga: Fpga, options: Sequence[str]) -> dict[str, str]:

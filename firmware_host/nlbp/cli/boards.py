@@ -5,20 +5,31 @@ from typing import Annotated
 
 import typer
 
+from .engines import Cycles, Delay, Engine, ErrorLevels, Network, RunFolder, Traits
 from .options import AsJson, Baud, Board, Port
 
 
 def serve(
+    run: RunFolder = None,
     board: Board = None,
     tcp: Annotated[
         int | None,
         typer.Option(metavar="PORT", min=0, max=65535, help="A loopback port; 0 for any free one."),
     ] = None,
+    engine: Engine = "programmable",
+    cycles: Cycles = None,
+    delay: Delay = None,
+    error_levels: ErrorLevels = None,
+    network: Network = None,
+    traits: Traits = None,
 ) -> None:
     """Run the virtual board behind a serial port. The first line is what --port takes."""
+    from nlbp.pipelines import PipelineRequest
     from nlbp.serve import serve
+    from nlbp_hdl.boards import load_board
 
-    serve(typer.echo, board, tcp)
+    request = PipelineRequest(run, network, traits, cycles, delay, error_levels)
+    serve(typer.echo, board, tcp, request.for_engine(engine, load_board(board) if board else None))
 
 
 def selftest(
@@ -26,12 +37,14 @@ def selftest(
     board: Board = None,
     port: Port = None,
     baud: Baud = None,
+    engine: Engine = "programmable",
+    cycles: Cycles = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a board's memories and a short training run against the golden model."""
     from nlbp.selftest import self_test
 
-    checks = self_test(backend, board, port, baud)
+    checks = self_test(backend, board, port, baud, engine.lower(), cycles)
     passed = not any(check.fault for check in checks)
     if as_json:
         typer.echo(json.dumps({"passed": passed, "faults": dict(checks)}))

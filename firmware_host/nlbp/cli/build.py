@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
+from .engines import Cycles, Delay, Engine, ErrorLevels, Network, RunFolder, Traits
 from .options import AsJson
 
 
 def build(
     board: Annotated[str, typer.Option(help="A board's name, or the path of its .toml file.")],
+    run: RunFolder = None,
     out: Annotated[
         Path | None, typer.Option(help="The build's folder.", show_default="build/BOARD")
     ] = None,
@@ -19,6 +21,12 @@ def build(
         int | None,
         typer.Option(min=0, max=2**31 - 1, help="The placer's seed.", show_default="the board's"),
     ] = None,
+    engine: Engine = "programmable",
+    cycles: Cycles = None,
+    delay: Delay = None,
+    error_levels: ErrorLevels = None,
+    network: Network = None,
+    traits: Traits = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a board's bitstream with yosys and nextpnr."""
@@ -26,9 +34,13 @@ def build(
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     from nlbp.bitstream import build_bitstream, default_folder
+    from nlbp.pipelines import PipelineRequest
     from nlbp_hdl.boards import load_board
 
     description = load_board(board)
+    request = PipelineRequest(run, network, traits, cycles, delay, error_levels)
+    if pipeline := request.for_engine(engine, description):
+        description = description.with_pipeline(pipeline)
     folder = out or default_folder(description.name)
     console = Console(stderr=True)
     columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
@@ -58,6 +70,10 @@ def build(
         "Fmax": f"{report.fmax_mhz} MHz after routing, with seed {report.seed}",
         "serial link": f"{report.baud:,} baud",
     }
+    if facts := report.pipeline:
+        rows["pipeline"] = f"{facts.network}, {facts.cycles_per_pattern} cycles a pattern"
+        rows["delays"] = ",".join(map(str, facts.delays))
+        rows["error levels"] = ",".join(map(str, facts.error_levels))
     for name, used in report.resources.items():
         limit = report.available.get(name)
         if used or limit:

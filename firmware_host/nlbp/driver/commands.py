@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nlbp_hdl import protocol
+from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.formats import Integers
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.pipeline.identity import read_pipeline_identity
 from nlbp_hdl.protocol import HEADER, REGISTERS, Opcode, Region
 
 #: The core changes this register itself, so what was last written says nothing about it.
@@ -32,9 +35,15 @@ class Commands:
         self.channel = channel
         self._written = {region: np.full(1 << 16, _UNKNOWN) for region in Region}
         self.send(Opcode.IDENTIFY)
-        version = channel.read(1)
+        self.config = self._identity()
+
+    def _identity(self) -> CoreConfig | PipelineConfig:
+        read = self.channel.read
+        version = read(1)
+        if version[0] == protocol.PIPELINE_VERSION:
+            return read_pipeline_identity(read)
         protocol.check_version(version[0])
-        self.config = protocol.parse_identity(version + channel.read(protocol.IDENTITY_BYTES - 1))
+        return protocol.parse_identity(version + read(protocol.IDENTITY_BYTES - 1))
 
     def send(
         self,

@@ -7,8 +7,8 @@ import numpy as np
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Integers, Reals
 from nlbp_hdl.job import SATURATIONS
-from nlbp_hdl.program.compiler import Compiler, Inputs
-from nlbp_hdl.program.passes import Pass, encode
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.program.compiler import Inputs
 from nlbp_hdl.protocol import COUNT_BITS, Opcode, Region
 from nlbp_sim.backend import Epoch, EpochReport, State
 from nlbp_sim.generators import from_stream, key, shuffle, to_stream, xorshift
@@ -20,6 +20,8 @@ from nlbp_sim.rule import Rule
 from .commands import Commands
 from .feeds import Feed, inputs_of
 from .fit import check_fits
+from .programs import Programs
+from .tasks import Tasks
 
 MOST_PATTERNS = (1 << COUNT_BITS) - 1
 #: Replayed epochs that are queued beyond the one whose report is awaited.
@@ -29,14 +31,19 @@ _RESULTS_AT_ONCE = 1 << 20
 
 
 class Driver:
-    """The `Backend` of both the virtual board and a real one."""
+    """The `Backend` of both the virtual board and a real one, with either engine."""
 
     def __init__(self, commands: Commands, network: Network, rule: Rule) -> None:
         self.commands, self.config = commands, commands.config
         self.network, self.rule = network, rule
-        check_fits(self.config, network, rule, Inputs(1), "the board")
+        self._engine: Programs | Tasks
+        if isinstance(self.config, PipelineConfig):
+            self._check(Inputs(1, alphabet=self.config.alphabet), learns=False)
+            self._engine = Tasks(commands, self.config)
+        else:
+            self._check(Inputs(1), learns=False)
+            self._engine = Programs(commands, self.config, network.topology)
         self._quantiser = quantiser = Quantiser(network, rule, self.config.formats)
-        self._compiler = Compiler(self.config, network.topology)
         self._matrices = network.topology.matrices
         if network.topology.layers > 1:
             commands.write(Region.HIDDEN_TABLE, quantiser.table(network.activation))
@@ -51,9 +58,8 @@ class Driver:
         )
 
     def draw(self, seed: int, bounds: Sequence[float]) -> None:
-        self._load(self._compiler.draw(self._quantiser.bounds(bounds)))
         self._seed(key(seed, "weights"))
-        self.commands.run()
+        self._engine.draw(self._quantiser.bounds(bounds))
         self._stop_momentum()
 
     def load(self, state: State) -> None:
@@ -96,22 +102,25 @@ class Driver:
 
     def outputs(self, data: Data) -> Reals:
         feed, outputs = self._feed(data, 0), self.network.sizes[-1]
-        self._load(self._compiler.predict(feed.inputs))
+        words = self._engine.prediction_words
         rows = np.empty((len(data), outputs))
-        at_once = max(1, _RESULTS_AT_ONCE // outputs)
+        at_once = max(1, _RESULTS_AT_ONCE // words)
         for start in range(0, len(data), at_once):
             order = np.arange(start, min(start + at_once, len(data)))
-            self.commands.run(len(order))
+            self._engine.predict(feed.inputs, len(order))
             feed.stream(order)
-            codes = self.commands.results(len(order) * outputs)
-            rows[order] = self.config.formats.signal.decode(codes).reshape(-1, outputs)
+            codes = self.commands.results(len(order) * words).reshape(-1, words)
+            rows[order] = self.config.formats.signal.decode(codes[:, :outputs])
         return rows
 
     def close(self) -> None:
         self.commands.channel.close()
 
+    def _check(self, inputs: Inputs, learns: bool) -> None:
+        check_fits(self.config, self.network, self.rule, inputs, "the board", learns)
+
     def _feed(self, data: Data, targets: int) -> Feed:
-        check_fits(self.config, self.network, self.rule, inputs_of(data), "the board")
+        self._check(inputs_of(data), learns=targets > 0)
         return Feed(self.commands, data, targets)
 
     def _queue(self, feed: Feed, patterns: int, epoch: Epoch) -> None:
@@ -122,15 +131,10 @@ class Driver:
         else:
             order = shuffle(epoch.order_key, patterns)
         for count, learning in self._quantiser.stretches(epoch.etas, patterns):
-            program = self._compiler.train(feed.inputs, learning)
-            flush = self._compiler.flush(learning) if self._compiler.is_lazy(learning) else []
-            self._load(program + flush)
-            commands.set(batch=learning.batch - 1)
-            commands.run(count)
+            self._engine.train(feed.inputs, learning, count)
             if not feed.stored:
                 feed.stream(order[done : done + count])
-            if flush:
-                commands.run(entry=len(program))
+            self._engine.finish()
             done += count
 
     def _report(self) -> EpochReport:
@@ -147,23 +151,17 @@ class Driver:
         """The chip uses its generator's state first, and steps it after."""
         self.commands.set(random=int(xorshift(random_key, 1)[0]), **others)
 
-    def _load(self, program: list[Pass]) -> None:
-        self.commands.write(Region.PROGRAM, encode(self.config, program))
-
     def _stop_momentum(self) -> None:
         if self.rule.pending:
-            self._load(self._compiler.stop_momentum())
-            self.commands.run()
+            self._engine.stop_momentum()
 
     def _write(self, matrices: list[Integers], velocities: bool) -> None:
-        self._load(self._compiler.write(velocities))
-        self.commands.run()
+        self._engine.write(velocities)
         for matrix, codes in zip(self._matrices, matrices, strict=True):
             self.commands.send_weights(to_stream(matrix, codes))
 
     def _read(self, velocities: bool) -> list[Integers]:
-        self._load(self._compiler.read(velocities))
-        self.commands.run()
+        self._engine.read(velocities)
         sizes = [matrix.units * matrix.columns for matrix in self._matrices]
         streams = np.split(self.commands.results(sum(sizes)), np.cumsum(sizes)[:-1])
         return [from_stream(*pair) for pair in zip(self._matrices, streams, strict=True)]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nlbp_hdl.formats import Integers
+from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.program.compiler import Inputs
 from nlbp_hdl.protocol import BOOK_SIZE, LETTER, Opcode, Region
 from nlbp_sim.patterns import Data, Text
@@ -15,7 +16,7 @@ _CHUNK_BYTES = 1 << 18
 
 def inputs_of(data: Data) -> Inputs:
     if isinstance(data, Text):
-        return Inputs(data.window, indexed=True)
+        return Inputs(data.window, indexed=True, alphabet=data.alphabet)
     return Inputs(
         data.values.shape[1], indexed=data.indices is not None, aligned=data.indices is None
     )
@@ -28,6 +29,9 @@ class Feed:
         self._commands, self._data, self._targets = commands, data, targets
         self._signal = signal = commands.config.formats.signal
         self.inputs = inputs_of(data)
+        if isinstance(commands.config, PipelineConfig) and not isinstance(data, Text):
+            # A dense synapse sweeps every column, so it is given the zeros too.
+            self.inputs = Inputs(data.inputs)
         commands.set(inputs=self.inputs.length, indexed=self.inputs.indexed, targets=targets)
         #: Whether the chip holds the text, and can replay it.
         self.stored = False
@@ -55,7 +59,11 @@ class Feed:
             classes = [data.phonemes[rows], data.stresses[rows]] if self._targets else []
             return Opcode.WINDOWS, np.column_stack([data.windows[rows], *classes]).astype(np.uint8)
         words = self._signal.encode(data.values[rows])
-        if data.indices is not None:
+        if data.indices is not None and not self.inputs.indexed:
+            dense = np.zeros((len(rows), data.inputs), dtype=words.dtype)
+            np.add.at(dense, (np.arange(len(rows))[:, None], data.indices[rows]), words)
+            words = dense
+        elif data.indices is not None:
             columns = np.where(words != 0, data.indices[rows] + 1, 0)
             words = np.stack([columns, words], axis=2).reshape(len(rows), -1)
         if self._targets:

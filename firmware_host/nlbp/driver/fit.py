@@ -8,12 +8,15 @@ from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import Coefficient, LayerRates, Learning
+from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.program.compiler import Compiler, Inputs
 from nlbp_hdl.program.layout import Layout
 from nlbp_hdl.program.schedule import cycles
 from nlbp_sim.network import Network
 from nlbp_sim.quantise import Quantiser
 from nlbp_sim.rule import Rule
+
+from .pipeline_fit import build_advice, pipeline_job, pipeline_lack, shape_lack
 
 #: Few lanes compile quickly and learn the same bits.
 VIRTUAL_LANES = 20
@@ -48,7 +51,6 @@ def needs(lanes: int, network: Network, rule: Rule, inputs: Inputs) -> dict[str,
 
 def _lack(config: CoreConfig, network: Network, rule: Rule, inputs: Inputs) -> str | None:
     wanted = {
-        "late updates or rounded errors, which --engine pipeline has": rule.late,
         "momentum or batches": rule.pending and not config.pending_rows,
         "recurrent layers": network.recurrent and not config.recurrent,
         "stochastic rounding": rule.rounding == "stochastic" and not config.stochastic,
@@ -70,10 +72,28 @@ def _lack(config: CoreConfig, network: Network, rule: Rule, inputs: Inputs) -> s
 
 
 def check_fits(
-    config: CoreConfig, network: Network, rule: Rule, inputs: Inputs, name: str = "this core"
+    config: CoreConfig | PipelineConfig,
+    network: Network,
+    rule: Rule,
+    inputs: Inputs,
+    name: str = "this core",
+    learns: bool = True,
 ) -> None:
-    """Refuse a job that `config` cannot run, and say which boards could."""
-    if lack := _lack(config, network, rule, inputs):
+    """Refuse a job that `config` cannot run, and say what could.
+
+    A pipeline can predict with any network of its shape, by whatever rule that one `learns`.
+    """
+    if isinstance(config, PipelineConfig):
+        lack = shape_lack(config, network, inputs.alphabet)
+        if lack := lack or (pipeline_lack(config, network, rule, inputs) if learns else None):
+            job = pipeline_job(network, rule, config.formats, inputs)
+            raise NlbpError(f"{name} {lack}; {build_advice(job, rule, None)}")
+    elif rule.late:
+        raise NlbpError(
+            f"{name} learns each pattern before the next, and rounds no error: for --delay and "
+            "--error-levels use --engine pipeline, or the fixed or float back end with no --board"
+        )
+    elif lack := _lack(config, network, rule, inputs):
         able = [n for n in board_names() if not _lack(load_board(n).core, network, rule, inputs)]
         advice = f"it would fit {' or '.join(able)}" if able else "no board's bitstream would do"
         raise NlbpError(f"{name} {lack}; {advice}, and without --board the simulators take it")

@@ -27,7 +27,7 @@ NOISE_KEY = key(0, "field")
 
 def field_rule(run: Run) -> Rule:
     """In the field, each labelled sample is learned at once."""
-    return replace(run.rule, momentum=0.0, batch=1)
+    return replace(run.rule, momentum=0.0, batch=1, delays=(), error_levels=())
 
 
 def make_preset(run: Run, lanes: int = 4, etas: Sequence[float] | None = None) -> Preset:

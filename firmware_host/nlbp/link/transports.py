@@ -11,6 +11,7 @@ from serial.tools import list_ports
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.link.frames import MAX_PAYLOAD
+from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_sim.virtual import VirtualBoard
 
 #: A byte on the line: a start bit, eight of data and a stop bit.
@@ -20,7 +21,7 @@ _FOUR_CHANNEL_BRIDGE = 0x6011
 
 
 def virtual_device(
-    config: CoreConfig, buffer_bytes: int = 4096, waveform: Path | None = None
+    config: CoreConfig | PipelineConfig, buffer_bytes: int = 4096, waveform: Path | None = None
 ) -> VirtualBoard:
     from nlbp_hdl.device import Device
 

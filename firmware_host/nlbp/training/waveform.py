@@ -4,6 +4,8 @@ from pathlib import Path
 
 from nlbp.driver import Commands, Driver
 from nlbp_hdl.config import CoreConfig
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.pipeline.trainer import PipelineTrainer
 from nlbp_hdl.trainer import Trainer
 from nlbp_sim.virtual import VirtualBoard
 
@@ -12,12 +14,15 @@ from .plan import Plan
 PATTERNS = 4
 
 
-def write_waveform(plan: Plan, config: CoreConfig, path: Path) -> None:
+def write_waveform(plan: Plan, config: CoreConfig | PipelineConfig, path: Path) -> None:
     """It comes from a board of its own, because one that can show its signals is slow."""
-    with VirtualBoard(Trainer, config, waveform=path) as board:
+    trainer = Trainer if isinstance(config, CoreConfig) else PipelineTrainer
+    with VirtualBoard(trainer, config, waveform=path) as board:
         driver = Driver(Commands(board), plan.run.network, plan.run.rule)
         plan.start(driver)
         while not board.idle:
             board.run()
         board.record()
-        list(driver.train(plan.data.train.head(PATTERNS), [plan.epoch(1)]))
+        # Enough for the first layer to take one pattern forward while it learns from another.
+        patterns = PATTERNS + max(plan.run.rule.delays, default=0)
+        list(driver.train(plan.data.train.head(patterns), [plan.epoch(1)]))

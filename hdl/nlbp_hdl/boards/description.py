@@ -6,11 +6,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, ValidationError, model_validator
 
 from ..config import CoreConfig
 from ..errors import NlbpError
 from ..formats import Formats
+from ..pipeline.config import PipelineConfig
 from .pll import MHZ, Family, PllSetting, solve_pll
 
 DEFAULT_BAUD = 3_000_000
@@ -24,6 +25,7 @@ Word = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Pin = Annotated[str, Field(pattern=r"^~?\w+(:\d+)?(\.\w+)*$")]
 Option = Annotated[str, Field(pattern=r"^[\w.=+-]+$")]
 Count = Annotated[int, Field(ge=0)]
+Seed = Annotated[int, Field(ge=0, lt=1 << 31)]
 Megahertz = Annotated[float, Field(gt=0, le=1000)]
 
 
@@ -40,6 +42,8 @@ class Fpga(_Section):
     block_rams: Count
     single_port_rams: Count = 0
     multipliers: Count
+    #: Needed only where the die has more.
+    logic_cells: Count | None = None
 
     @property
     def family(self) -> Family:
@@ -74,7 +78,7 @@ class Pins(_Section):
 
 
 class Tools(_Section):
-    seed: Annotated[int, Field(ge=0, lt=1 << 31)] = 1
+    seed: Seed = 1
     #: Further options of synth_ecp5 or synth_ice40.
     yosys: tuple[Option, ...] = ()
     nextpnr: tuple[Option, ...] = ()
@@ -95,6 +99,20 @@ class Floorplan(_Section):
     ram_rows: tuple[Count, ...] = ()
 
 
+class PipelineBuild(_Section):
+    """How a pipeline is planned and built for the board."""
+
+    clock_mhz: Megahertz
+    #: The most logic cells that the planner may use. A fuller chip would not route.
+    logic_cells: Count
+    letters: Annotated[int, Field(ge=0, le=65536)] = 0
+    lut_ram_bits: Count = 2048
+    seed: Seed = 1
+    #: A pipeline places every multiplier itself.
+    yosys: tuple[Option, ...] = ("-nodsp", "-nowidelut")
+    floorplan: Floorplan | None = None
+
+
 class Board(_Section):
     """A board, and the core that is built for it."""
 
@@ -111,6 +129,29 @@ class Board(_Section):
     tools: Tools = Tools()
     floorplan: Floorplan | None = None
     core: CoreConfig
+    pipeline: PipelineBuild | None = None
+
+    @property
+    def engine(self) -> CoreConfig | PipelineConfig:
+        """What a build puts on the board."""
+        return self.core
+
+    @property
+    def pipeline_build(self) -> PipelineBuild:
+        if self.pipeline is None:
+            able = " or ".join(name for name in board_names() if load_board(name).pipeline)
+            raise NlbpError(
+                f"{self.name} takes no pipeline, as its description has no [pipeline] section: "
+                f"use {able}, or --engine programmable"
+            )
+        return self.pipeline
+
+    def with_pipeline(self, config: PipelineConfig) -> "PipelineBoard":
+        """This board, with the pipeline and its clock in place of the core."""
+        build = self.pipeline_build
+        tools = self.tools.model_copy(update={"seed": build.seed, "yosys": build.yosys})
+        changes = {"clock_mhz": build.clock_mhz, "tools": tools, "floorplan": build.floorplan}
+        return PipelineBoard(**dict(self) | changes | {"planned": config})
 
     @property
     def pll(self) -> PllSetting:
@@ -126,10 +167,19 @@ class Board(_Section):
         return self
 
     @model_validator(mode="after")
-    def _floorplan_is_for_ecp5(self) -> Self:
-        if self.floorplan and self.fpga.family != "ecp5":
-            raise ValueError("only an ECP5 takes a floorplan")
+    def _sections_for_ecp5(self) -> Self:
+        for name in "floorplan", "pipeline":
+            if getattr(self, name) and self.fpga.family != "ecp5":
+                raise ValueError(f"only an ECP5 takes a {name}")
         return self
+
+
+class PipelineBoard(Board):
+    planned: InstanceOf[PipelineConfig]
+
+    @property
+    def engine(self) -> PipelineConfig:
+        return self.planned
 
 
 def board_names() -> list[str]:

@@ -14,7 +14,7 @@ from .feeder import Feeder
 from .lanes import Lanes
 from .multiplier import Multipliers
 from .patterns import PatternBuffer, element_layout
-from .pipeline import adder_tree, register, shape
+from .registers import adder_tree, register, shape
 from .results import ResultQueue
 from .sequencer import Sequencer, Start
 from .serial import SerialStage
@@ -121,17 +121,18 @@ class Core(wiring.Component):
                 continue
             amount = adder_tree(m, terms, name, group=3)
             counts = serial.judged if name == "squared_error" else 1
-            _count(m, self.counters[name], amount, counts, clear)
+            count(m, self.counters[name], amount, counts, clear)
         return m
 
 
-def _count(m: Module, counter: Value, amount: Value, counts: Any, clear: Value) -> None:
+def count(m: Module, counter: Value, amount: Value, counts: Any, clear: Value) -> None:
     """A counter stops once its top bit is set, so it never wraps."""
-    low, high = counter[:_CARRY_CHAIN], counter[_CARRY_CHAIN:]
+    chain = max(_CARRY_CHAIN, len(amount))
+    low, high = counter[:chain], counter[chain:]
     total, counts = low + amount, counts & ~counter[-1]
     with m.If(clear | counts):
         m.d.sync += low.eq(Mux(clear, 0, total))
     if len(high):
-        carry = register(m, counts & total[_CARRY_CHAIN], "carry")
+        carry = register(m, counts & total[chain], "carry")
         with m.If(clear | carry):
             m.d.sync += high.eq(Mux(clear, 0, high + 1))

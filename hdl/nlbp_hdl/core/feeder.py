@@ -15,7 +15,7 @@ from ..protocol import COUNT_BITS, Region
 from .bus import Image, Load, host_memory, memory
 from .lane import synapse_operation
 from .multiplier import Multipliers
-from .pipeline import Stages, delayed, register, rounded, saturate, shape
+from .registers import Stages, delayed, register, rounded, saturate, shape
 from .slots import slot_layout
 
 #: The cycle in which the item's value and column are in registers.

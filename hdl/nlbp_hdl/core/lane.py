@@ -12,7 +12,7 @@ from ..job import NOISE_PER_UNIT
 from ..program.passes import Operand, Update, Weights, field_widths
 from ..program.timing import SYNAPSE_OPERANDS, SYNAPSE_PRODUCT, Timing
 from .multiplier import Multipliers
-from .pipeline import Stages, add, delayed, register, saturate, shape
+from .registers import Stages, add, delayed, register, saturate, shape
 
 
 def synapse_operation(config: CoreConfig, rows: int) -> data.StructLayout:

@@ -13,7 +13,7 @@ from ..protocol import Region
 from .bus import Image, Load, loads
 from .lane import sum_shape, synapse_operation
 from .multiplier import Multipliers
-from .pipeline import Stages, adder_tree, delayed, shape
+from .registers import Stages, adder_tree, delayed, shape
 from .slots import slot_layout
 from .synapse import Synapse
 from .tile import Relay, Tile, control_layout

@@ -6,7 +6,7 @@ from amaranth import Module, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from .pipeline import delayed, register
+from .registers import delayed, register
 
 _DIGIT_BITS = 3
 

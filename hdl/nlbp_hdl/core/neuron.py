@@ -12,7 +12,7 @@ from ..program.passes import Field, Mode, field_widths
 from ..program.timing import MULTIPLIER_LATENCY, NEURON_INPUT, NEURON_KEEP
 from .bus import memory
 from .multiplier import Multipliers
-from .pipeline import Stages, add, delayed, register, rounded, saturate, shape
+from .registers import Stages, add, delayed, register, rounded, saturate, shape
 from .table import Table, table_write
 
 

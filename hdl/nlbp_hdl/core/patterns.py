@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ..config import CoreConfig
 from ..program.passes import address_bits
 from .bus import memory
-from .pipeline import shape
+from .registers import shape
 
 
 def element_layout(config: CoreConfig) -> data.StructLayout:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from amaranth import Module, Shape, Signal
+from amaranth import Module, Signal
+from amaranth.hdl import ShapeLike
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -14,7 +15,7 @@ _DEPTH_BITS = 7
 class ResultQueue(wiring.Component):
     """`room` falls at half full, so that the results of slots under way always fit."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: ShapeLike) -> None:
         super().__init__(
             {"push": In(1), "word": In(shape), "room": Out(1), "o": Out(stream.Signature(shape))}
         )

@@ -20,7 +20,7 @@ from ..program.passes import (
 from ..program.timing import Timing
 from ..protocol import COUNT_BITS, Region
 from .bus import Image, Load, host_register, loads, memory
-from .pipeline import delayed, register, shape
+from .registers import delayed, register, shape
 from .slots import count_slots, slot_layout
 
 #: Run the program that begins at pass `entry`, `count` times (at least once).

@@ -14,7 +14,7 @@ from .bus import Image, Load, host_register, loads, memory
 from .lane import sum_shape
 from .multiplier import Multipliers
 from .neuron import make_neuron
-from .pipeline import Stages, register, saturate, shape
+from .registers import Stages, register, saturate, shape
 from .slots import slot_layout
 from .turns import Turns
 

@@ -14,7 +14,7 @@ from ..program.timing import SYNAPSE_PENDING_READ, Timing
 from .bus import memory
 from .lane import Lane, paced, synapse_operation
 from .multiplier import Multipliers
-from .pipeline import Stages, register, shape
+from .registers import Stages, register, shape
 
 _LANE_INPUTS = ("active", "unit")
 _LANE_OUTPUTS = ("product", "sum", "sum_saturated", "weight_saturated")

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..formats import Formats
 from .bus import memory
-from .pipeline import shape
+from .registers import shape
 
 
 def table_write(formats: Formats, pages: int) -> data.StructLayout:

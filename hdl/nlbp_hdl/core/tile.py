@@ -16,7 +16,7 @@ from .bus import Image, memory
 from .lane import synapse_operation
 from .multiplier import Multipliers
 from .neuron import make_neuron, neuron_operation
-from .pipeline import Stages, register, shape
+from .registers import Stages, register, shape
 from .synapse import Synapse
 from .table import table_write
 

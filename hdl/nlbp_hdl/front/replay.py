@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
 from ..core.bus import Load, host_memory, host_register
-from ..core.pipeline import register
+from ..core.registers import register
 from ..job import SHUFFLE_ROTATION, SHUFFLE_ROUNDS
 from ..program.passes import address_bits
 from ..protocol import LETTER, Region

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ..config import CoreConfig
 from ..core.bus import Load, host_register
 from ..core.patterns import element_layout
-from ..core.pipeline import register
+from ..core.registers import register
 
 
 class Values(wiring.Component):

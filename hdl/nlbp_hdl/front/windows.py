@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ..config import CoreConfig
 from ..core.bus import Load, host_memory, host_register
 from ..core.patterns import element_layout
-from ..core.pipeline import Stages, register
+from ..core.registers import Stages, register
 from ..protocol import BOOK_SIZE, LETTER, Region
 
 _SYMBOL_BITS = LETTER["letter"]

@@ -33,6 +33,8 @@ class Inputs(NamedTuple):
     indexed: bool = False
     #: A column is always at the same place in a pattern.
     aligned: bool = True
+    #: For a window of letters, the symbols to a place.
+    alphabet: int = 0
 
 
 class Compiler:

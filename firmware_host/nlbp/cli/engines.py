@@ -1,0 +1,35 @@
+"""The flags that choose an engine, and describe a pipeline."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(metavar: str, text: str, shown: str | bool = True, **more: Any) -> Any:
+    return typer.Option(
+        metavar=metavar, help=text, show_default=shown, rich_help_panel="Engine", **more
+    )
+
+
+RunFolder = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[DIR]", help="A run, whose network a pipeline takes.", show_default="203-80-26"
+    ),
+]
+Engine = Annotated[str, _option("NAME", "programmable, or pipeline: built for one shape.")]
+Cycles = Annotated[
+    int | None, _option("N", "The most cycles per pattern.", "the fewest on --board", min=1)
+]
+Delay = Annotated[str | None, _option("D[,D…]", "Each layer's delay, input side first.", "chosen")]
+ErrorLevels = Annotated[str | None, _option("K[,K…]", "Each layer's error levels.", "chosen")]
+Network = Annotated[str | None, _option("N-N[-N…]", "Layer sizes, in place of a run.", False)]
+Traits = Annotated[
+    str | None,
+    _option(
+        "WORD[,WORD…]",
+        "With --network: text (one-hot letters), linear (output), squared (cost), central (nudge).",
+        False,
+    ),
+]

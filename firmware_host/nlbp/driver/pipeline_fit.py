@@ -1,0 +1,75 @@
+"""Whether a pipeline can run a job, and how to build the one that can."""
+
+import shlex
+
+from nlbp_hdl.errors import NlbpError
+from nlbp_hdl.formats import Formats
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.pipeline.job import PipelineJob
+from nlbp_hdl.program.compiler import Inputs
+from nlbp_sim.network import Network
+from nlbp_sim.quantise import Quantiser
+from nlbp_sim.rule import Rule, listed
+
+
+def check_offered(network: Network, rule: Rule) -> None:
+    wanted = {
+        "momentum": rule.momentum > 0,
+        "batches": rule.batch > 1,
+        "recurrent layers": network.recurrent,
+        "stochastic rounding of its weights": rule.rounding == "stochastic",
+        "ordinary neuron": rule.kind == "backprop",
+    }
+    for feature in filter(wanted.get, wanted):
+        raise NlbpError(
+            f"the pipeline has no {feature}: leave that out, or use --engine programmable"
+        )
+
+
+def pipeline_job(network: Network, rule: Rule, formats: Formats, inputs: Inputs) -> PipelineJob:
+    check_offered(network, rule)
+    nudged = Quantiser(network, rule, formats).nudged_output
+    has_delta = nudged or network.topology.layers > 1
+    return PipelineJob(
+        network.topology, formats, inputs.alphabet, nudged, rule.central and has_delta
+    )
+
+
+def shape_lack(config: PipelineConfig, network: Network, alphabet: int) -> str | None:
+    """Why the pipeline cannot even predict with `network`."""
+    wanted = PipelineJob(network.topology, alphabet=alphabet)
+    if (config.topology, config.alphabet) == (wanted.topology, wanted.alphabet):
+        return None
+    return f"holds a pipeline for {config.job}, not for {wanted}"
+
+
+def pipeline_lack(
+    config: PipelineConfig, network: Network, rule: Rule, inputs: Inputs
+) -> str | None:
+    """Why the pipeline cannot train `network` by `rule`."""
+    job = pipeline_job(network, rule, config.formats, inputs)
+    if lack := shape_lack(config, network, inputs.alphabet):
+        return lack
+    delays, levels = zip(*rule.late_layers(network.topology), strict=True)
+    for flag, built, wanted in (
+        ("--delay", listed(config.delays), listed(delays)),
+        ("--error-levels", listed(config.levels), listed(levels)),
+        ("--cost", *("squared" if it.nudged_output else "entropic" for it in (config, job))),
+        ("--nudge", *("central" if it.central else "one-sided" for it in (config, job))),
+    ):
+        if built != wanted:
+            return f"holds a pipeline with {flag} {built}, not {wanted}"
+    return None
+
+
+def build_advice(job: PipelineJob, rule: Rule, board: str | None, cycles: int | None = None) -> str:
+    flags = {
+        "board": shlex.quote(board or "NAME"),
+        "network": job.topology,
+        "traits": ",".join(job.traits),
+        "cycles": cycles,
+        "delay": listed(rule.delays),
+        "error-levels": listed(rule.error_levels or (0,) * len(rule.delays)),
+    }
+    given = " ".join(f"--{name} {value}" for name, value in flags.items() if value)
+    return f"build the right one with `nlbp build --engine pipeline {given}`, and flash it"

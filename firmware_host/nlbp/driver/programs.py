@@ -1,0 +1,51 @@
+"""Sets the programmable core to work: each job is a program."""
+
+from nlbp_hdl.config import CoreConfig
+from nlbp_hdl.job import Learning, Topology
+from nlbp_hdl.program.compiler import Compiler, Inputs
+from nlbp_hdl.program.passes import Pass, encode
+from nlbp_hdl.protocol import Region
+
+from .commands import Commands
+
+
+class Programs:
+    """Each method begins a RUN. The caller then feeds it, or takes its results."""
+
+    def __init__(self, commands: Commands, config: CoreConfig, topology: Topology) -> None:
+        self._commands, self._config = commands, config
+        self._compiler = Compiler(config, topology)
+        #: Words in the results of one pattern.
+        self.prediction_words = topology.sizes[-1]
+        self._flush_entry: int | None = None
+
+    def draw(self, bounds: list[int]) -> None:
+        self._run(self._compiler.draw(bounds))
+
+    def write(self, velocities: bool) -> None:
+        self._run(self._compiler.write(velocities))
+
+    def read(self, velocities: bool) -> None:
+        self._run(self._compiler.read(velocities))
+
+    def stop_momentum(self) -> None:
+        self._run(self._compiler.stop_momentum())
+
+    def predict(self, inputs: Inputs, count: int) -> None:
+        self._run(self._compiler.predict(inputs), count)
+
+    def train(self, inputs: Inputs, learning: Learning, count: int) -> None:
+        program = self._compiler.train(inputs, learning)
+        flush = self._compiler.flush(learning) if self._compiler.is_lazy(learning) else []
+        self._flush_entry = len(program) if flush else None
+        self._commands.set(batch=learning.batch - 1)
+        self._run(program + flush, count)
+
+    def finish(self) -> None:
+        """After the patterns of `train`."""
+        if self._flush_entry is not None:
+            self._commands.run(entry=self._flush_entry)
+
+    def _run(self, program: list[Pass], count: int = 1) -> None:
+        self._commands.write(Region.PROGRAM, encode(self._config, program))
+        self._commands.run(count)

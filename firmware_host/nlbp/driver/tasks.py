@@ -1,0 +1,64 @@
+"""Sets a pipeline to work: it has no program, only tasks and each layer's coefficients."""
+
+from collections.abc import Iterable
+
+from nlbp_hdl.job import Learning
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.program.compiler import Inputs
+from nlbp_hdl.protocol import LAYER_WORDS, LayerWord, Region, Task
+
+from .commands import Commands
+
+
+def layer_words(layers: Iterable[dict[LayerWord, int]]) -> dict[int, int]:
+    """The words of the PROGRAM region that hold these values, by address."""
+    return {
+        index * LAYER_WORDS + word + half: value >> 16 * half & 0xFFFF
+        for index, values in enumerate(layers)
+        for word, value in values.items()
+        for half in range(2)
+    }
+
+
+def learning_words(learning: Learning) -> dict[int, int]:
+    return layer_words(
+        {
+            LayerWord.GAIN: rates.gain.signed(False),
+            LayerWord.TURNED_GAIN: rates.gain.signed(True),
+            LayerWord.RATE: rates.rate.signed(False),
+            LayerWord.TURNED_RATE: rates.rate.signed(True),
+            LayerWord.TOP: rates.top,
+        }
+        for rates in learning.layers
+    )
+
+
+class Tasks:
+    """`Programs`' methods for a pipeline, which has no momentum."""
+
+    def __init__(self, commands: Commands, config: PipelineConfig) -> None:
+        self._commands = commands
+        self.prediction_words = config.layers[-1].beats * config.output_lanes
+
+    def draw(self, bounds: list[int]) -> None:
+        self._commands.write(Region.PROGRAM, layer_words({LayerWord.BOUND: it} for it in bounds))
+        self._commands.run(entry=Task.DRAW)
+
+    def write(self, velocities: bool) -> None:
+        self._commands.run(entry=Task.WRITE)
+
+    def read(self, velocities: bool) -> None:
+        self._commands.run(entry=Task.READ)
+
+    def stop_momentum(self) -> None:
+        pass
+
+    def predict(self, inputs: Inputs, count: int) -> None:
+        self._commands.run(count, Task.PREDICT)
+
+    def train(self, inputs: Inputs, learning: Learning, count: int) -> None:
+        self._commands.write(Region.PROGRAM, learning_words(learning))
+        self._commands.run(count, Task.TRAIN)
+
+    def finish(self) -> None:
+        pass

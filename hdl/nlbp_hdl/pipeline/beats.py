@@ -1,0 +1,69 @@
+"""What passes between the pipeline's components: a pattern's units, a few lanes to a beat.
+
+A layer can run ahead of the layer above by no more than its delay, and every queue has room
+for that much. So the streams inside are always ready, and only the outer ones push back.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from amaranth import Module, Shape, signed, unsigned
+from amaranth.hdl import ShapeLike
+from amaranth.lib import data, stream
+
+from ..core.registers import shape
+from ..formats import Formats
+from ..protocol import LETTER
+from .config import LayerConfig
+from .counting import echo
+
+
+def beats(lane: ShapeLike, lanes: int, always_ready: bool = True) -> stream.Signature:
+    return stream.Signature(data.ArrayLayout(lane, lanes), always_ready=always_ready)
+
+
+def signals(layer: LayerConfig) -> stream.Signature:
+    """A layer's h, V, ε or unrounded δ."""
+    return beats(shape(layer.formats.signal), layer.lanes)
+
+
+def input_lane(layer: LayerConfig) -> Shape:
+    return unsigned(LETTER["letter"]) if layer.alphabet else shape(layer.activity)
+
+
+def level_layout(levels: int) -> data.StructLayout:
+    """A rounded δ: ±2**-shift if `nonzero`. Zero is never `negative`."""
+    return data.StructLayout({"nonzero": 1, "negative": 1, "shift": range(levels)})
+
+
+def delta_lane(layer: LayerConfig) -> ShapeLike:
+    return level_layout(layer.levels) if layer.levels else shape(layer.formats.signal)
+
+
+def target_lane(formats: Formats, coded: bool) -> Shape:
+    """A number, or if `coded` a bit that chooses between the registers `low` and `high`."""
+    return unsigned(1) if coded else shape(formats.signal)
+
+
+def change_lane(formats: Formats) -> Shape:
+    """The change of a weight whose input is 1. Any larger one would saturate it just the same."""
+    return signed(formats.weight.width + 2)
+
+
+def sum_lane(layer: LayerConfig) -> Shape:
+    whole = layer.formats.weight.width - layer.formats.weight.fraction
+    if not layer.alphabet:
+        whole += layer.activity.width - layer.activity.fraction
+    return signed(whole + (layer.inputs - 1).bit_length() + layer.sum_fraction)
+
+
+def sums_signature(layer: LayerConfig) -> stream.Signature:
+    """A sweep's sums, without the bias. The flags say which parts of a sweep it makes."""
+    layout = {"values": data.ArrayLayout(sum_lane(layer), layer.lanes), "forward": 1, "learns": 1}
+    return stream.Signature(data.StructLayout(layout), always_ready=True)
+
+
+def give(m: Module, source: Any, sink: Any, lanes: Iterable[Any], latency: int) -> None:
+    """Each beat of `source` becomes the `lanes` of a beat of `sink`, `latency` cycles later."""
+    m.d.comb += sink.valid.eq(echo(m, source.valid, latency, "valid"))
+    m.d.comb += [lane.eq(value) for lane, value in zip(sink.payload, lanes, strict=True)]

@@ -1,0 +1,111 @@
+"""The layers, one above the other, and the judge on top."""
+
+from itertools import pairwise
+from typing import Any
+
+from amaranth import Cat, Module, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..core.bus import Load
+from ..core.core import Counters, count
+from ..core.registers import adder_tree, register
+from ..job import SATURATIONS
+from .access import access_signature
+from .beats import beats, input_lane, signals
+from .config import PipelineConfig
+from .counting import Counter, echo
+from .judge import Judge
+from .layer import Layer, join
+from .steward import holders
+from .sweeper import Intake
+from .tiles import relayed
+
+
+class Cascade(wiring.Component):
+    """Learns from patterns as they come, several at a time.
+
+    inputs, targets: a pattern's beats. Lanes past the last input or output must be zero.
+    labelled, room, judged, predictions: as in `Judge`.
+    admitted: pulses as a pattern's last inputs are taken.
+    closed: no more patterns will come for now, so finish those in flight. Hold it until
+        `pending` has fallen.
+    moving: some layer is sweeping.
+    working: the slowest layer is sweeping, or waits for a δ. It does not wait for the inputs.
+    counters: since `clear`. The cycles are those in which `counts` is high.
+    """
+
+    def __init__(self, config: PipelineConfig) -> None:
+        self._config = config
+        first, last = config.layers[0], config.layers[-1]
+        self._judge = Judge(last, config.input_slots(0), bool(config.alphabet))
+        super().__init__(
+            {
+                "load": In(Load),
+                "inputs": In(beats(input_lane(first), first.block.columns, always_ready=False)),
+                "targets": self._judge.signature.members["targets"],
+                "predictions": Out(signals(last)),
+                "holders": In(access_signature(config.formats)).array(2 * len(config.layers)),
+                "counters": Out(Counters),
+                **dict.fromkeys(("labelled", "room", "closed", "clear", "counts"), In(1)),
+                **dict.fromkeys(("admitted", "judged", "pending", "moving", "working"), Out(1)),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config = self._config
+        m.submodules.judge = judge = self._judge
+        layers = [Layer(config, index) for index in range(len(config.layers))]
+        taken = self.inputs.valid & self.inputs.ready
+        admitted = Counter(m, "beat", config.layers[0].column_folds, taken).wraps
+        # A layer must have counted the last pattern before it hears that there are no more.
+        intake = Intake(Cat(echo(m, admitted, 2, "admitted"), echo(m, self.closed, 3, "closed")))
+        for index, layer in enumerate(layers):
+            m.submodules[f"layer_{index}"] = layer
+            m.d.comb += [layer.load.eq(self.load), layer.synapse.intake.eq(intake)]
+        for holder, access in zip(holders(config), self.holders, strict=True):
+            layer = layers[holder.layer]
+            part = layer.biases if holder.is_biases else layer.synapse
+            wiring.connect(m, wiring.flipped(access), part.access)
+
+        wiring.connect(m, wiring.flipped(self.inputs), layers[0].synapse.inputs)
+        wiring.connect(m, wiring.flipped(self.targets), judge.targets)
+        for below, above in pairwise(layers):
+            join(m, below.activities, above.synapse.inputs)
+            join(m, above.synapse.errors, below.errors)
+            m.d.sync += above.synapse.learned_below.eq(below.biases.learned)
+        join(m, layers[-1].activities, judge.outputs)
+        join(m, judge.errors, layers[-1].errors)
+        join(m, judge.predictions, self.predictions)
+        m.d.comb += [
+            judge.load.eq(relayed(m, self.load)),
+            judge.labelled.eq(self.labelled),
+            judge.room.eq(self.room),
+            self.judged.eq(judge.judged),
+            self.admitted.eq(admitted),
+        ]
+
+        progress = [layer.synapse.progress for layer in layers]
+        slowest = progress[[each.period for each in config.layers].index(config.period)]
+        m.d.sync += [
+            self.pending.eq(Cat(each.pending for each in progress).any()),
+            self.moving.eq(Cat(each.sweeping for each in progress).any()),
+            self.working.eq(slowest.sweeping | echo(m, slowest.waiting, 1, "waiting")),
+        ]
+        self._count(m, layers)
+        return m
+
+    def _count(self, m: Module, layers: list[Layer]) -> None:
+        judge = self._judge
+        events: dict[str, list[Value]] = {
+            kind: [each for layer in layers for each in layer.saturations[kind]]
+            for kind in SATURATIONS
+        }
+        events["sum"].append(judge.saturations)
+        events |= {"squared_error": [judge.squared_error], "all_right": [judge.all_right]}
+        clear = register(m, self.clear, "clearing")
+        for name, terms in (events | {"cycles": [self.counts]}).items():
+            if terms:
+                amount = adder_tree(m, [register(m, term, name) for term in terms], name)
+                count(m, self.counters[name], amount, 1, clear)

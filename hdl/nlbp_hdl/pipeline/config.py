@@ -1,0 +1,197 @@
+"""What is compiled into a pipeline. Weights, rates and tables are loaded at run time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from itertools import pairwise
+from typing import ClassVar, NamedTuple
+
+from ..errors import NlbpError
+from ..formats import Fixed, Formats
+from ..job import MOST_DELAY, MOST_LEVELS, Topology
+from ..protocol import BOOK_SIZE, LETTER
+from .job import PipelineJob
+
+#: A beat of predictions must fit the half of the result queue that is kept free.
+MOST_OUTPUT_LANES = 32
+MOST_LAYERS = 16
+
+
+def folds(count: int, block: int) -> int:
+    """How many blocks cover `count`."""
+    return -(-count // block)
+
+
+class Block(NamedTuple):
+    """The part of a layer's matrix that is handled in one cycle."""
+
+    rows: int
+    columns: int
+
+
+@dataclass(frozen=True)
+class LayerConfig:
+    """One layer's share of a `PipelineConfig`."""
+
+    index: int
+    units: int
+    #: Values in a pattern, or places in the window if the inputs are one-hot.
+    inputs: int
+    block: Block
+    column_folds: int
+    #: Units in one beat of this layer's h, V, ε and δ.
+    lanes: int
+    delay: int
+    levels: int
+    formats: Formats = field(default_factory=Formats)
+    #: Symbols to a place, if the inputs are one-hot.
+    alphabet: int = 0
+    shared_port: bool = False
+    lut_ram_bits: int | None = None
+    #: The delay of the layer above, and of the layer below. Zero where there is none.
+    delay_above: int = 0
+    delay_below: int = 0
+
+    @property
+    def delta_slots(self) -> int:
+        """Patterns whose δ can be waiting. The others in flight are still in the layers above."""
+        return self.delay - self.delay_above
+
+    @property
+    def row_folds(self) -> int:
+        return folds(self.units, self.block.rows)
+
+    @property
+    def beats_per_fold(self) -> int:
+        return self.block.rows // self.lanes
+
+    @property
+    def beats(self) -> int:
+        """Beats in a pattern. Lanes past the last unit carry zeros."""
+        return self.row_folds * self.beats_per_fold
+
+    @property
+    def pace(self) -> int:
+        """Cycles to a block."""
+        return 1 + self.shared_port
+
+    @property
+    def period(self) -> int:
+        """Cycles to a sweep."""
+        return self.row_folds * self.column_folds * self.pace
+
+    @property
+    def depth(self) -> int:
+        """Weights to a cell."""
+        return self.row_folds * self.column_folds * max(1, self.alphabet)
+
+    @property
+    def activity(self) -> Fixed:
+        """The format of the inputs, if they are dense."""
+        return self.formats.entry if self.index else self.formats.signal
+
+    @property
+    def sum_fraction(self) -> int:
+        """Fraction bits of a sum on its way to the bias: all that can change the rounded h."""
+        weight = self.formats.weight.fraction
+        return weight if self.alphabet else max(weight, self.formats.signal.fraction + 1)
+
+
+@dataclass(frozen=True)
+class PipelineConfig:
+    """Only `topology`, `formats`, `delays`, `levels` and the two rule flags decide the bits."""
+
+    topology: Topology
+    blocks: tuple[Block, ...]
+    delays: tuple[int, ...]
+    levels: tuple[int, ...]
+    output_lanes: int = 1
+    formats: Formats = field(default_factory=Formats)
+    #: The inputs are a window of letters, one-hot, with so many symbols to a place.
+    alphabet: int = 0
+    #: One-hot weights are held once and read in turns, and not twice and read together.
+    shared_port: bool = False
+    #: As in `Learning`.
+    nudged_output: bool = False
+    central: bool = False
+    #: Letters of text that the chip can keep and replay. With none, text is streamed.
+    letters: int = 0
+    #: A memory of up to so many bits goes into LUT RAM. None leaves the choice to synthesis.
+    lut_ram_bits: int | None = None
+
+    #: Its neurons are always the non-linear ones.
+    backprop: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for holds, demand in self._demands():
+            if not holds:
+                raise NlbpError(f"a pipeline needs {demand}")
+
+    def _demands(self) -> Iterator[tuple[bool, str]]:
+        topology, count = self.topology, self.topology.layers
+        yield not topology.recurrent, "a network that is not recurrent"
+        yield 1 <= count <= MOST_LAYERS, f"1 to {MOST_LAYERS} layers of weights"
+        yield self.formats.weight_bits >= 8, "weights of 8 to 18 bits"
+        lengths = {len(self.blocks), len(self.delays), len(self.levels)}
+        yield lengths == {count}, "a block, a delay and error levels for each layer"
+        falling = all(below > above for below, above in pairwise((MOST_DELAY + 1, *self.delays, 0)))
+        yield falling, "delays that fall strictly towards the output, and end at 1 or more"
+        yield all(0 <= each <= MOST_LEVELS for each in self.levels), f"0 to {MOST_LEVELS} levels"
+        yield min(map(min, self.blocks)) >= 1, "blocks of at least one cell"
+        yield 1 <= self.output_lanes <= MOST_OUTPUT_LANES, f"1 to {MOST_OUTPUT_LANES} output lanes"
+        yield not (self.nudged_output and topology.linear_output), "a curve to nudge its outputs"
+        if self.alphabet:
+            most = 1 << LETTER["letter"]
+            yield self.alphabet <= most, f"an alphabet of at most {most} symbols"
+            yield topology.sizes[0] % self.alphabet == 0, "a whole number of places in its window"
+            yield topology.sizes[-1] <= BOOK_SIZE, f"at most {BOOK_SIZE} outputs for text"
+        else:
+            yield not (self.shared_port or self.letters), "one-hot inputs to keep text"
+        for layer in self.layers:
+            yield layer.block.rows % layer.lanes == 0, "rows that fill whole beats"
+            in_time = layer.beats_per_fold <= layer.column_folds * layer.pace
+            yield in_time, "each block's sums to leave before the next block's are ready"
+
+    @property
+    def job(self) -> PipelineJob:
+        return PipelineJob(**{each.name: getattr(self, each.name) for each in fields(PipelineJob)})
+
+    @cached_property
+    def layers(self) -> tuple[LayerConfig, ...]:
+        sizes, layers = self.topology.sizes, list[LayerConfig]()
+        widths = [*(block.columns for block in self.blocks[1:]), self.output_lanes]
+        for index, block in enumerate(self.blocks):
+            alphabet = 0 if index else self.alphabet
+            inputs = sizes[index] // max(1, alphabet)
+            layers.append(
+                LayerConfig(
+                    index,
+                    sizes[index + 1],
+                    inputs,
+                    block,
+                    layers[-1].beats if layers else folds(inputs, block.columns),
+                    widths[index],
+                    self.delays[index],
+                    self.levels[index],
+                    self.formats,
+                    alphabet,
+                    self.shared_port and not index,
+                    self.lut_ram_bits,
+                    (*self.delays, 0)[index + 1],
+                    (0, *self.delays)[index],
+                )
+            )
+        return tuple(layers)
+
+    @property
+    def period(self) -> int:
+        """Cycles to a pattern, if the delays are long enough to hide the latencies."""
+        return max(layer.period for layer in self.layers)
+
+    def input_slots(self, index: int) -> int:
+        """Patterns of inputs that a layer must have room for."""
+        if index:
+            # The layer below cannot run further ahead than its delay.
+            return self.delays[index - 1]
+        # Those that wait for their δ, the one being summed, and the next ones on their way in.
+        return self.delays[0] + 2 + folds(8, self.period)

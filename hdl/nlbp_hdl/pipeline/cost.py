@@ -1,0 +1,141 @@
+"""What a pipeline takes of an ECP5, without synthesis."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from amaranth import Shape
+
+from ..protocol import LETTER
+from .beats import change_lane, delta_lane, input_lane, sum_lane, target_lane
+from .config import LayerConfig, PipelineConfig, folds
+from .queues import in_lut_ram
+from .replay import text_banks
+from .tiles import TILE_ROWS, tree_depth
+from .weights import read_latency
+
+#: The widths of an 18-kbit block RAM, and its depth at each.
+_BLOCK_RAM_SHAPES = {36: 512, 18: 1024, 9: 2048, 4: 4096, 2: 8192, 1: 16384}
+#: What a LUT RAM of 16 × 4 bits takes.
+_LUT_RAM_CELLS = 6
+#: The link, the commands, the counters and the steward.
+_FIXED_CELLS = 2300
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The multipliers are exact. The logic cells are an estimate, within about a tenth."""
+
+    multipliers: int = 0
+    block_rams: int = 0
+    logic_cells: int = 0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.multipliers + other.multipliers,
+            self.block_rams + other.block_rams,
+            self.logic_cells + other.logic_cells,
+        )
+
+    def __mul__(self, count: int) -> "Cost":
+        return Cost(self.multipliers * count, self.block_rams * count, self.logic_cells * count)
+
+    def shares(self, budget: "Cost") -> dict[str, float]:
+        """By resource, how much of `budget` this is."""
+        return {name: used / max(1, getattr(budget, name)) for name, used in vars(self).items()}
+
+
+def _block_ram(width: int, depth: int) -> Cost:
+    shapes = _BLOCK_RAM_SHAPES.items()
+    count, high = min((folds(width, w) * folds(depth, d), folds(depth, d)) for w, d in shapes)
+    return Cost(block_rams=count, logic_cells=width * (high - 1))
+
+
+def _lut_ram(width: int, depth: int) -> Cost:
+    high = folds(depth, 16)
+    return Cost(logic_cells=folds(width, 4) * high * _LUT_RAM_CELLS + width * (high - 1))
+
+
+@lru_cache(maxsize=4096)
+def _store(width: int, depth: int, lut_ram_bits: int | None) -> Cost:
+    small = in_lut_ram(width, depth, lut_ram_bits or 0)
+    return (_lut_ram if small else _block_ram)(width, depth) + Cost(logic_cells=depth.bit_length())
+
+
+def _weights(layer: LayerConfig, lanes: int, depth: int, spacing: int, copies: int = 1) -> Cost:
+    width = lanes * layer.formats.weight.width
+    if read_latency(depth, spacing) == 2:
+        held = _store(width, depth, layer.lut_ram_bits)
+    else:
+        held = _lut_ram(width, depth)
+    return held * copies + Cost(logic_cells=width + lanes * (layer.formats.weight.width + 10))
+
+
+def _shifter(layer: LayerConfig, width: int) -> Cost:
+    """A product with δ."""
+    return Cost(logic_cells=width * max(1, tree_depth(layer.levels))) if layer.levels else Cost(1)
+
+
+def _synapse(layer: LayerConfig) -> Cost:
+    rows, columns = layer.block
+    copies = 2 if layer.alphabet and not layer.shared_port else 1
+    spacing = layer.period - layer.shared_port
+    column = _weights(layer, TILE_ROWS, layer.depth, spacing, copies) * (rows // TILE_ROWS)
+    column += _weights(layer, 1, layer.depth, spacing, copies) * (rows % TILE_ROWS)
+    weight, total = layer.formats.weight.width, sum_lane(layer).width
+    row = Cost(logic_cells=total * (1 + (layer.column_folds > 1)) + 10)
+    if layer.alphabet:
+        return (column + Cost(logic_cells=rows * (weight + 2) + 50)) * columns + row * rows
+    cell = Cost(1, logic_cells=weight + layer.activity.width) + _shifter(layer, weight + 1)
+    column += Cost(1, logic_cells=100)
+    if layer.index:
+        term = weight + (layer.levels or layer.formats.signal.width)
+        cell += _shifter(layer, term) + Cost(logic_cells=term)
+        column += _lut_ram(term + 6, layer.column_folds) * (layer.row_folds > 1)
+    return (column + cell * rows) * columns + row * rows
+
+
+def layer_cost(layer: LayerConfig, slots: int, look_ups: int) -> Cost:
+    """With `slots` patterns of inputs, and `look_ups` of the table for each unit."""
+    formats, lanes, bits = layer.formats, layer.lanes, layer.lut_ram_bits
+    change = change_lane(formats).width
+    delta = change if layer.alphabet else Shape.cast(delta_lane(layer)).width
+    inputs = input_lane(layer).width * layer.block.columns
+    cost = _synapse(layer) + Cost(logic_cells=600)
+    cost += _store(inputs, slots * layer.column_folds, bits) * 2
+    cost += _store(delta * lanes, layer.delta_slots * layer.row_folds, bits) * layer.beats_per_fold
+    cost += _weights(layer, lanes, layer.beats, layer.period)
+    cost += _store(change * lanes, layer.delta_slots * layer.beats, bits)
+    lane = Cost(logic_cells=100 + 220 * bool(layer.levels)) + _shifter(layer, change)
+    lane += _store(formats.entry.width, formats.table_size, None) * look_ups
+    if look_ups > 1:
+        kept = formats.signal.width + formats.entry.width * (look_ups == 2)
+        cost += _store(kept * lanes, layer.delay * layer.beats, bits)
+        lane += Cost(1, logic_cells=100)
+    return cost + lane * lanes
+
+
+def look_ups(config: PipelineConfig, index: int) -> int:
+    if index < config.topology.layers - 1 or config.nudged_output:
+        return 2 + config.central
+    return int(not config.topology.linear_output)
+
+
+def pipeline_cost(config: PipelineConfig, buffer_bytes: int) -> Cost:
+    """Of all that is on a board, with a link buffer of `buffer_bytes` each way."""
+    first, last, bits = config.layers[0], config.layers[-1], config.lut_ram_bits
+    cost = Cost(1, logic_cells=_FIXED_CELLS) + _block_ram(8, buffer_bytes) * 2
+    cost += _block_ram(config.formats.step.width, 128)
+    for layer in config.layers:
+        cost += layer_cost(layer, config.input_slots(layer.index), look_ups(config, layer.index))
+    cost += Cost(1, logic_cells=120) * last.lanes
+    target = target_lane(config.formats, bool(config.alphabet)).width
+    for width, slots in (config.formats.signal.width, last.delay), (target, config.input_slots(0)):
+        cost += _store(width * last.lanes, slots * last.beats, bits)
+    if config.alphabet:
+        for name in "phoneme", "stress":
+            cost += _store(16, 1 << LETTER[name], bits) * folds(last.units, 16)
+    if config.letters:
+        banks = text_banks(first.inputs)
+        cost += _store(16, folds(config.letters, banks), bits) * banks
+        cost += _block_ram(6 * (first.inputs + 2), 128) + Cost(logic_cells=600 + 8 * banks**2)
+    return cost

@@ -1,0 +1,77 @@
+"""Counters, and the generator that gives each pattern its sign and its noise."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from amaranth import Const, Module, Mux, Signal, Value
+from amaranth.lib import data
+
+from ..core.bus import loads
+from ..core.registers import adder_tree, register
+from ..job import XORSHIFT
+from ..protocol import REGISTERS, Region
+
+
+def echo(m: Module, flag: Any, cycles: int, name: str) -> Any:
+    """`flag`, so many cycles later. Unlike `delayed`, a reset clears it."""
+    for cycle in range(1, cycles + 1):
+        earlier, flag = flag, Signal(name=f"{name}_{cycle}")
+        m.d.sync += flag.eq(earlier)
+    return flag
+
+
+def count_flags(m: Module, flags: Sequence[Any], name: str) -> Value:
+    """How many of `flags` were set, some cycles ago."""
+    return adder_tree(m, [register(m, flag, f"{name}_flag") for flag in flags], name, group=3)
+
+
+def times(value: Value, constant: int) -> Value:
+    """As shifts and additions, so that synthesis spends no multiplier on it."""
+    bits = range(constant.bit_length())
+    return sum((value.shift_left(bit) for bit in bits if constant >> bit & 1), Const(0, 0))
+
+
+class Counter:
+    """Goes round 0 to `count` − 1, a place on each `step`. With `restart`, a step goes to 0."""
+
+    def __init__(self, m: Module, name: str, count: int, step: Any, restart: Any = 0) -> None:
+        self.value = Signal(range(count), name=name)
+        self.last: Any = Const(1)
+        if count > 1:
+            self.last = Signal(name=f"{name}_is_last")
+            wraps = self.last | restart
+            with m.If(step):
+                m.d.sync += self.value.eq(Mux(wraps, 0, self.value + 1))
+                m.d.sync += self.last.eq(~wraps & (self.value == count - 2))
+        self.wraps = step & self.last
+
+
+class Tally:
+    """How many more `up`s there have been than `down`s. Both flags are registers."""
+
+    def __init__(self, m: Module, name: str, most: int, up: Any, down: Any) -> None:
+        count = Signal(range(most + 1), name=name)
+        self.any = Signal(name=f"{name}_any")
+        self.full = Signal(name=f"{name}_full")
+        with m.If(up & ~down):
+            m.d.sync += [count.eq(count + 1), self.any.eq(1), self.full.eq(count == most - 1)]
+        with m.Elif(down & ~up):
+            m.d.sync += [count.eq(count - 1), self.any.eq(count != 1), self.full.eq(0)]
+
+
+def draws(m: Module, load: data.View, step: Any) -> Signal:
+    """A copy of the register `random`, which moves to its next state on each `step`.
+
+    Every component that needs a pattern's draw keeps such a copy, so no queue carries one.
+    """
+    state = Signal(32, name="draw", reset_less=True)
+    mixed = (state ^ state << XORSHIFT[0])[:32]
+    mixed ^= mixed >> XORSHIFT[1]
+    with m.If(step):
+        m.d.sync += state.eq(mixed ^ mixed << XORSHIFT[2])
+    word = register(m, load.word, "seed")
+    for half in range(2):
+        chosen = load.address[:4] == REGISTERS["random"].address + half
+        with m.If(register(m, loads(load, Region.REGISTERS) & chosen, f"seeds_{half}")):
+            m.d.sync += state.word_select(half, 16).eq(word)
+    return state

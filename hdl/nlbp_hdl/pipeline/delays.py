@@ -1,0 +1,57 @@
+"""The delays that keep a pipeline from ever waiting for a δ.
+
+Delays decide the bits that a run learns, so they follow from the allowances here and not from the
+gateware's present registers. The tests hold the gateware to these allowances.
+"""
+
+from itertools import pairwise
+
+from .config import LayerConfig, PipelineConfig, folds
+from .tiles import TILE_ROWS, tree_depth
+
+#: Cycles from a sweep's last block to its activities in the next ring, beyond the row's adders.
+_FORWARD = {"dense": 23, "one-hot": 18}
+#: From a sweep's last block to its errors, beyond the column's adders.
+_BACKWARD = 17
+#: On the way from ε to a δ that a sweep can take.
+_JUDGE, _NEURON, _ROUNDER, _RATE = 4, 11, 5, 5
+#: A product by a δ that is not rounded takes a cycle more than a shift.
+_PRODUCT = 1
+
+
+def _forward(layer: LayerConfig) -> int:
+    fixed = (
+        _FORWARD["one-hot"] if layer.alphabet else _FORWARD["dense"] + _PRODUCT * (not layer.levels)
+    )
+    return layer.period + layer.beats_per_fold + tree_depth(layer.block.columns) + fixed
+
+
+def _backward(layer: LayerConfig) -> int:
+    adders = tree_depth(folds(layer.block.rows, TILE_ROWS)) + 2 * _PRODUCT * (not layer.levels)
+    return layer.period + adders + _BACKWARD
+
+
+def _making_delta(layer: LayerConfig) -> int:
+    return _ROUNDER * bool(layer.levels) + _RATE * bool(layer.alphabet)
+
+
+def round_trips(config: PipelineConfig) -> list[int]:
+    """Per layer, the cycles that a pattern is away, beyond those in which it waits higher up."""
+    trips = [_backward(above) + _NEURON + 2 for _, above in pairwise(config.layers)]
+    trips.append(_JUDGE + _NEURON * config.nudged_output)
+    return [
+        _forward(layer) + trip + _making_delta(layer)
+        for layer, trip in zip(config.layers, trips, strict=True)
+    ]
+
+
+def ample_delays(config: PipelineConfig) -> tuple[int, ...]:
+    """The shortest with which a pattern takes `config.period` cycles."""
+    own = [folds(trip, config.period) for trip in round_trips(config)]
+    return tuple(sum(own[index:]) for index in range(len(own)))
+
+
+def keeps_pace(config: PipelineConfig) -> bool:
+    """Whether its delays are sure to be long enough."""
+    pairs = zip(config.layers, round_trips(config), strict=True)
+    return all(layer.delta_slots * config.period >= trip for layer, trip in pairs)

@@ -1,0 +1,120 @@
+"""The cascade behind the ports of the programmable core, so that the same commands drive it."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..core.bus import Load
+from ..core.core import Counters
+from ..core.registers import register, shape
+from ..core.results import ResultQueue
+from ..core.sequencer import Start
+from ..protocol import Task
+from .cascade import Cascade
+from .config import PipelineConfig
+from .counting import echo
+from .queues import BACKLOG_LATENCY
+from .steward import Steward
+
+#: Cycles from any sign of work to the next, or to the counters, beyond a block's sums leaving.
+_PATIENCE = 64
+
+
+class Engine(wiring.Component):
+    """`start` has a `Task` as its entry, and the number of patterns. Other ports are as in `Core`.
+
+    A run ends with sweeps that finish its patterns, so none is in flight once `busy` falls.
+    A prediction has a word for every lane of every beat, the spare ones too.
+    """
+
+    def __init__(self, config: PipelineConfig) -> None:
+        self._config, self._cascade = config, Cascade(config)
+        word, inner = stream.Signature(shape(config.formats.step)), self._cascade.signature.members
+        super().__init__(
+            {
+                "load": In(Load),
+                "start": In(stream.Signature(Start)),
+                "inputs": inner["inputs"],
+                "targets": inner["targets"],
+                "words": In(word),
+                "results": Out(word),
+                "counters": Out(Counters),
+                "clear": In(1),
+                "count_waits": In(1),
+                "busy": Out(1),
+                "starved": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config = self._config
+        m.submodules.cascade = cascade = self._cascade
+        m.submodules.steward = steward = Steward(config)
+        m.submodules.queue = queue = ResultQueue(shape(config.formats.step))
+        for outer, inner in zip(steward.holders, cascade.holders, strict=True):
+            wiring.connect(m, outer, inner)
+        wiring.connect(m, wiring.flipped(self.words), steward.words)
+        wiring.connect(m, wiring.flipped(self.targets), cascade.targets)
+        wiring.connect(m, queue.o, wiring.flipped(self.results))
+
+        starts = self.start.valid & self.start.ready
+        task = Signal(Task, reset_less=True)
+        started = echo(m, starts, 1, "started")
+        has_patterns = (task == Task.TRAIN) | (task == Task.PREDICT)
+        left, is_open = Signal.like(self.start.payload.count), Signal()
+        with m.If(starts):
+            m.d.sync += [task.eq(self.start.payload.entry), left.eq(self.start.payload.count)]
+        with m.If(started):
+            m.d.sync += is_open.eq(has_patterns)
+        with m.If(cascade.admitted):
+            m.d.sync += [left.eq(left - 1), is_open.eq(left != 1)]
+        load = Load(register(m, self.load, "load"))
+        m.d.comb += [
+            self.start.ready.eq(~self.busy),
+            cascade.inputs.valid.eq(self.inputs.valid & is_open),
+            cascade.inputs.payload.eq(self.inputs.payload),
+            self.inputs.ready.eq(cascade.inputs.ready & is_open),
+            cascade.closed.eq(~is_open),
+            cascade.labelled.eq(register(m, task == Task.TRAIN, "labelled")),
+            cascade.clear.eq(self.clear),
+            cascade.counts.eq(Mux(self.count_waits, is_open | cascade.pending, cascade.working)),
+            self.counters.eq(cascade.counters),
+            *(part.load.eq(load) for part in (cascade, steward)),
+            steward.task.eq(task),
+            steward.start.eq(started & ~has_patterns),
+            steward.room.eq(queue.room),
+        ]
+        self._results(m, steward, queue)
+
+        patience = _PATIENCE + max(layer.block.rows for layer in config.layers)
+        calm = Signal(range(patience + 1))
+        stirs = started | cascade.admitted | cascade.moving | cascade.judged | steward.moved
+        with m.If(echo(m, stirs, 1, "stirred")):
+            m.d.sync += calm.eq(patience)
+        with m.Elif(calm != 0):
+            m.d.sync += calm.eq(calm - 1)
+        stirring = starts | started | echo(m, started, 1, "begun") | (calm != 0)
+        m.d.sync += [
+            self.busy.eq(stirring | is_open | cascade.pending | steward.working | queue.o.valid),
+            self.starved.eq(~stirring & ~queue.o.valid),
+        ]
+        return m
+
+    def _results(self, m: Module, steward: Steward, queue: ResultQueue) -> None:
+        """Weights as they are read, and predictions a lane at a time."""
+        cascade, lanes = self._cascade, self._config.output_lanes
+        held = Signal.like(cascade.predictions.payload, reset_less=True)
+        turns = Signal(lanes)
+        m.d.sync += [held.eq(held.as_value() >> len(held[0])), turns.eq(turns >> 1)]
+        with m.If(cascade.predictions.valid & ~cascade.labelled):
+            m.d.sync += [held.eq(cascade.predictions.payload), turns.eq(-1)]
+        resting = Signal(lanes + BACKLOG_LATENCY)
+        m.d.sync += resting.eq(Mux(cascade.judged, -1, resting >> 1))
+        m.d.sync += [
+            cascade.room.eq(cascade.labelled | queue.room & ~cascade.judged & ~resting[0]),
+            queue.push.eq(turns[0] | steward.read.valid),
+            queue.word.eq(Mux(turns[0], held[0], steward.read.payload)),
+        ]

@@ -1,0 +1,47 @@
+"""What a pipeline is built for."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from ..errors import NlbpError
+from ..formats import Formats
+from ..job import Topology
+
+#: The words for what is compiled in, beside the sizes.
+TRAITS = "text", "linear", "squared", "central"
+
+
+@dataclass(frozen=True)
+class PipelineJob:
+    """A network, its inputs, and the parts of its rule that are compiled in."""
+
+    topology: Topology
+    formats: Formats = field(default_factory=Formats)
+    #: The inputs are a window of letters, one-hot, with so many symbols to a place.
+    alphabet: int = 0
+    #: As in `Learning`.
+    nudged_output: bool = False
+    central: bool = False
+
+    @classmethod
+    def with_traits(
+        cls, sizes: tuple[int, ...], formats: Formats, words: str, letters: int
+    ) -> Self:
+        """From some of TRAITS, joined by commas. Text has an alphabet of so many `letters`."""
+        given = {word.strip().lower() for word in words.split(",")} - {""}
+        for word in sorted(given - set(TRAITS)):
+            raise NlbpError(f"a pipeline's traits are {', '.join(TRAITS)}, and not {word!r}")
+        if len(sizes) < 2 or min(sizes) < 1:
+            raise NlbpError("a network needs inputs and outputs, and a unit in every layer")
+        text, linear, squared, central = (word in given for word in TRAITS)
+        topology = Topology(sizes, linear_output=linear)
+        return cls(topology, formats, letters * text, squared and not linear, central)
+
+    @property
+    def traits(self) -> list[str]:
+        held = self.alphabet, self.topology.linear_output, self.nudged_output, self.central
+        return [word for word, holds in zip(TRAITS, held, strict=True) if holds]
+
+    def __str__(self) -> str:
+        kind = "text" if self.alphabet else "numbers"
+        return f"{self.topology} on {kind}" + ", with a linear output" * self.topology.linear_output

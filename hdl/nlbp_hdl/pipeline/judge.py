@@ -1,0 +1,97 @@
+"""Sets the outputs against their targets."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..core.bus import Load, host_register
+from ..core.registers import adder_tree, register, saturate
+from .beats import beats, signals, target_lane
+from .config import LayerConfig, folds
+from .counting import Counter, Tally, count_flags, echo
+from .products import multiply
+from .queues import BACKLOG_LATENCY, backlog
+
+
+class Judge(wiring.Component):
+    """`errors` are ζ − V (eq. 6). It holds the targets of `slots` patterns, which may be `coded`.
+
+    labelled: the patterns have `targets`. Otherwise every error is zero, and nothing is learned.
+    predictions: V. A beat leaves only if there was `room` for it BACKLOG_LATENCY cycles before.
+    judged: a beat is being taken, so `room` may have to fall.
+    squared_error: a beat's sum of squares, or zero.
+    all_right: pulses for a pattern whose outputs are all on their targets' side of the midpoint.
+    """
+
+    def __init__(self, layer: LayerConfig, slots: int, coded: bool = False) -> None:
+        self._layer, self._slots, self._coded = layer, slots, coded
+        signal, target = layer.formats.signal, target_lane(layer.formats, coded)
+        super().__init__(
+            {
+                "load": In(Load),
+                "labelled": In(1),
+                "outputs": In(signals(layer)),
+                "targets": In(beats(target, layer.lanes, always_ready=False)),
+                "room": In(1),
+                "judged": Out(1),
+                "predictions": Out(signals(layer)),
+                "errors": Out(signals(layer)),
+                "squared_error": Out(range((layer.lanes << 2 * signal.width - 2) + 1)),
+                "all_right": Out(1),
+                "saturations": Out(range(layer.lanes + 1)),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        layer, judged = self._layer, self.judged
+        outputs, has_output = self._wait(m, "outputs", self.outputs, layer.delay, judged)
+        compares = judged & self.labelled
+        targets, has_target = self._wait(m, "targets", self.targets, self._slots, compares)
+        m.d.comb += [
+            judged.eq(has_output.any & self.room & (has_target.any | ~self.labelled)),
+            self.targets.ready.eq(~has_target.full),
+            self.predictions.valid.eq(echo(m, judged, BACKLOG_LATENCY, "judging")),
+            self.predictions.payload.eq(outputs),
+        ]
+        m.d.sync += self.errors.valid.eq(self.predictions.valid)
+
+        comparing = echo(m, compares, BACKLOG_LATENCY, "comparing")
+        if self._coded:
+            targets = self._decode(m, targets, comparing)
+        midpoint = host_register(m, self.load, "midpoint")
+        flags, squares, wrong = [], [], []
+        for lane, (output, target) in enumerate(zip(outputs, targets, strict=True)):
+            error, overflows = saturate(target - output, len(output))
+            error = register(m, Mux(comparing, error, 0), f"error_{lane}")
+            m.d.comb += self.errors.payload[lane].eq(error)
+            flags.append(comparing & overflows)
+            squares.append(multiply(m, error, error, f"square_{lane}").as_unsigned())
+            wrong.append(register(m, (output >= midpoint) ^ (target >= midpoint), f"wrong_{lane}"))
+        m.d.comb += [
+            self.saturations.eq(count_flags(m, flags, "saturations")),
+            self.squared_error.eq(register(m, adder_tree(m, squares, "squares"), "total")),
+        ]
+
+        compared = echo(m, comparing, 1, "compared")
+        beat, erred = Counter(m, "beat", layer.beats, compared), Signal()
+        with m.If(compared):
+            m.d.sync += erred.eq((erred | Cat(wrong).any()) & ~beat.last)
+        m.d.sync += self.all_right.eq(beat.wraps & ~erred & ~Cat(wrong).any())
+        return m
+
+    def _decode(self, m: Module, bits: Any, comparing: Any) -> list[Any]:
+        layer = self._layer
+        low, high = (host_register(m, self.load, name) for name in ("low", "high"))
+        beat, targets = Counter(m, "coded_beat", layer.beats, comparing).value, []
+        for lane, bit in enumerate(bits):
+            used = folds(layer.units - lane, layer.lanes)
+            targets.append(Mux(beat >= used if used < layer.beats else 0, 0, Mux(bit, high, low)))
+        return targets
+
+    def _wait(self, m: Module, name: str, source: Any, slots: int, pop: Any) -> tuple[Any, Tally]:
+        depth, push = slots * self._layer.beats, source.valid & source.ready
+        entry = backlog(m, name, source.payload, push, pop, depth, self._layer.lut_ram_bits)
+        return source.payload.shape()(entry), Tally(m, f"{name}_held", depth, push, pop)

@@ -1,0 +1,227 @@
+"""Chooses a pipeline's blocks, delays and error levels for a job and a part."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import product
+from math import isqrt
+from operator import attrgetter
+from typing import NamedTuple
+
+from ..errors import NlbpError
+from ..job import MOST_DELAY
+from .config import MOST_OUTPUT_LANES, Block, LayerConfig, PipelineConfig, folds
+from .cost import Cost, layer_cost, look_ups, pipeline_cost
+from .delays import ample_delays
+from .job import PipelineJob
+
+PerLayer = tuple[int, ...]
+#: The most units or inputs of a layer, and the most cells of a block, that are planned for.
+MOST_UNITS = 16384
+MOST_CELLS = 4096
+#: A class needs only its error's rough size. A hidden δ, and a number's error, span far more.
+_CLASS_LEVELS, _HIDDEN_LEVELS, _NUMBER_LEVELS = 4, 8, 12
+#: For weighing blocks against each other: about the cycles that a pattern spends above a layer.
+_TYPICAL_TRIP = 48
+#: The ways through a layer that are followed into the next.
+_BEAM = 32
+
+
+@dataclass(frozen=True)
+class Part:
+    """Where a pipeline is to fit."""
+
+    name: str
+    budget: Cost
+    buffer_bytes: int = 4096
+    letters: int = 8192
+    lut_ram_bits: int | None = None
+
+
+#: With no board, a pipeline is kept small enough to compile and simulate quickly …
+SMALL = Part("a virtual board", Cost(24, 1 << 20, 1 << 20))
+#: … unless it is to take no more than so many cycles.
+ANY_SIZE = replace(SMALL, budget=Cost(1 << 20, 1 << 20, 1 << 28))
+
+
+def default_levels(job: PipelineJob) -> PerLayer:
+    levels = [_HIDDEN_LEVELS] * job.topology.layers
+    if job.topology.linear_output:
+        levels[-1] = _NUMBER_LEVELS
+    elif not job.nudged_output:
+        levels[-1] = _CLASS_LEVELS
+    if job.alphabet:
+        levels[0] = 0
+    return tuple(levels)
+
+
+@cache
+def plan_pipeline(
+    job: PipelineJob,
+    part: Part | None = None,
+    cycles: int | None = None,
+    delays: PerLayer | None = None,
+    levels: PerLayer | None = None,
+) -> PipelineConfig:
+    """The smallest pipeline of at most `cycles` a pattern, or else the fastest that fits."""
+    if max(job.topology.sizes) > MOST_UNITS:
+        raise NlbpError(
+            f"a pipeline's layers have at most {MOST_UNITS:,} units, not {job.topology}"
+        )
+    chosen = part or (ANY_SIZE if cycles else SMALL)
+    search = _Search(job, chosen, delays, default_levels(job) if levels is None else levels)
+    asked = search.best(cycles) if cycles else None
+    if asked and search.fits(asked):
+        return asked
+    fastest = search.fastest()
+    if not part and not cycles:
+        return fastest or search.slowest()
+    if fastest and (not cycles or fastest.period <= cycles):
+        return fastest
+
+    pace = f"at {cycles:,} cycle{'s' * (cycles != 1)} a pattern" if fastest else "at any speed"
+    lack = search.lack((asked if fastest else None) or search.slowest())
+    if fastest and not asked:
+        lack = f"it needs more than {MOST_CELLS:,} cells or {MOST_OUTPUT_LANES} outputs at once"
+    advice = "use a larger board, a smaller network or --engine programmable"
+    if fastest:
+        advice = f"the fastest that fits is --cycles {fastest.period}"
+    raise NlbpError(
+        f"a pipeline for {job.topology} does not fit {chosen.name} {pace}: {lack}; {advice}"
+    )
+
+
+class _Way(NamedTuple):
+    """Blocks for the lower layers, and the beats in which their activities come."""
+
+    lanes: int
+    beats: int
+    cost: Cost
+    blocks: tuple[Block, ...]
+
+
+@dataclass(frozen=True)
+class _Search:
+    job: PipelineJob
+    part: Part
+    delays: PerLayer | None
+    levels: PerLayer
+
+    @cached_property
+    def _plain(self) -> PipelineConfig:
+        """One cell to a layer. Making it refuses what no pipeline can do."""
+        layers = self.job.topology.layers
+        delays = self.delays or tuple(range(layers, 0, -1))
+        return PipelineConfig(
+            **vars(self.job),
+            blocks=(Block(1, 1),) * layers,
+            delays=delays,
+            levels=self.levels,
+            lut_ram_bits=self.part.lut_ram_bits,
+        )
+
+    def _cost(self, config: PipelineConfig) -> Cost:
+        return pipeline_cost(config, self.part.buffer_bytes)
+
+    def _weight(self, cost: Cost) -> float:
+        """The scarcest resource counts the most."""
+        return sum(share**2 for share in cost.shares(self.part.budget).values())
+
+    def fits(self, config: PipelineConfig) -> bool:
+        return max(self._cost(config).shares(self.part.budget).values()) <= 1
+
+    def lack(self, config: PipelineConfig) -> str:
+        cost, budget = self._cost(config), self.part.budget
+        return "it needs " + " and ".join(
+            f"{getattr(cost, name):,} {name.replace('_', ' ').replace('ram', 'RAM')} "
+            f"where there are {getattr(budget, name):,}"
+            for name, share in cost.shares(budget).items()
+            if share > 1
+        )
+
+    def slowest(self) -> PipelineConfig:
+        found = self.best(2 * self._plain.period)
+        assert found
+        return found
+
+    def fastest(self) -> PipelineConfig | None:
+        """By bisection, to within 2%: a pipeline that may take longer is never larger."""
+        too_fast, found = 0, self.slowest()
+        if not self.fits(found):
+            return None
+        while found.period > too_fast + 1 + too_fast // 64:
+            cycles = max(too_fast + 1, isqrt(found.period * too_fast))
+            if (faster := self.best(cycles)) and self.fits(faster):
+                found = faster
+            else:
+                too_fast = cycles
+        # So that asking for the fastest's own cycles gives that same pipeline.
+        again = self.best(found.period)
+        return again if again and self.fits(again) else found
+
+    def best(self, cycles: int) -> PipelineConfig | None:
+        """The smallest of at most `cycles`. It keeps text if there is room."""
+        ports = (False, True)[: 1 + bool(self.job.alphabet)]
+        found = [config for shared in ports for config in self._candidates(cycles, shared)]
+        chosen = min(found, key=self._rank, default=None)
+        if chosen and self.job.alphabet:
+            keeping = replace(chosen, letters=self.part.letters)
+            return keeping if self.fits(keeping) else chosen
+        return chosen
+
+    def _rank(self, config: PipelineConfig) -> tuple[bool, float]:
+        cost = self._cost(config)
+        return max(cost.shares(self.part.budget).values()) > 1, self._weight(cost)
+
+    def _candidates(self, cycles: int, shared: bool) -> Iterator[PipelineConfig]:
+        """Layer by layer, follows the cheapest blocks for each shape of a layer's beats."""
+        plain = replace(self._plain, shared_port=shared)
+        inputs, trip = plain.layers[0].inputs, 2 + _TYPICAL_TRIP // cycles
+        ways = [_Way(lanes, folds(inputs, lanes), Cost(), ()) for lanes in _widths(inputs)]
+        for layer in plain.layers:
+            delay = (len(plain.layers) - layer.index) * trip
+            typical = replace(layer, delay=delay, delay_above=delay - trip)
+            onward = []
+            for way, lanes in product(ways, _widths(layer.units)):
+                for sized in _sized(typical, way.lanes, way.beats, lanes, cycles):
+                    cost = way.cost + layer_cost(sized, delay, look_ups(plain, layer.index))
+                    onward.append(_Way(lanes, sized.beats, cost, (*way.blocks, sized.block)))
+            ways = self._promising(onward)
+        for lanes, _, _, blocks in ways:
+            if lanes <= MOST_OUTPUT_LANES:
+                config = replace(plain, blocks=blocks, output_lanes=lanes)
+                delays = self.delays or ample_delays(config)
+                if delays[0] <= MOST_DELAY:
+                    yield replace(config, delays=delays)
+
+    def _promising(self, ways: list[_Way]) -> list[_Way]:
+        """Which resource will run short is not yet known, so keep those that spare each."""
+        ways = sorted(ways, key=lambda way: self._weight(way.cost))
+        kept = dict[_Way, None]()
+        for beat in dict.fromkeys(way[:2] for way in ways):
+            rivals = [way for way in ways if way[:2] == beat]
+            thrifty = (min(rivals, key=attrgetter(f"cost.{name}")) for name in vars(Cost()))
+            kept |= dict.fromkeys([rivals[0], *thrifty])
+            if len(kept) >= _BEAM:
+                break
+        return list(kept)
+
+
+def _widths(count: int) -> list[int]:
+    """For each number of beats, the narrowest beat that covers `count`."""
+    return sorted({folds(count, beats) for beats in range(1, count + 1)})[:256]
+
+
+def _sized(
+    layer: LayerConfig, columns: int, column_folds: int, lanes: int, cycles: int
+) -> Iterator[LayerConfig]:
+    """`layer` with the fewest rows that sweep in `cycles`, if their sums can leave in time."""
+    fold_cycles = column_folds * layer.pace
+    if fold_cycles > cycles:
+        return
+    fewest = folds(layer.units, cycles // fold_cycles * lanes)
+    # One-hot weights are so many that a few more rows may fill their block RAMs better.
+    most = min(2 * fewest - 1, folds(layer.units, lanes)) if layer.alphabet else fewest
+    for beats in range(fewest, min(most, fold_cycles, MOST_CELLS // (lanes * columns)) + 1):
+        block = Block(beats * lanes, columns)
+        yield replace(layer, block=block, column_folds=column_folds, lanes=lanes)

@@ -1,0 +1,87 @@
+"""The pipeline's products: by a multiplier, or by a shift where δ is a power of two."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Shape, Value, signed
+
+from ..core.multiplier import Multiplier
+from ..core.registers import register, rounded, saturate
+from ..formats import Fixed, Formats
+from ..program.timing import MULTIPLIER_LATENCY
+from .config import LayerConfig
+
+SCALE_LATENCY = MULTIPLIER_LATENCY + 2
+
+
+def multiply(m: Module, a: Value, b: Value, name: str) -> Value:
+    m.submodules[name] = multiplier = Multiplier(len(a), len(b))
+    m.d.comb += [multiplier.a.eq(a), multiplier.b.eq(b)]
+    return multiplier.product
+
+
+def to_signal(formats: Formats, value: Value, fraction: int) -> tuple[Value, Value]:
+    """An exact sum of so many `fraction` bits as a signal, and whether it saturates."""
+    extra = fraction - formats.signal.fraction
+    value = rounded(value, extra) if extra > 0 else value.shift_left(-extra)
+    return limited(value, formats.signal.width)
+
+
+def limited(value: Value, width: int) -> tuple[Value, Any]:
+    return saturate(value, width) if len(value) > width else (value, 0)
+
+
+def scale(
+    m: Module, formats: Formats, signal: Value, factor: Value, to: Fixed, name: str
+) -> tuple[Value, Value]:
+    """`signal` × `factor` in the format `to`, and whether it saturated, after SCALE_LATENCY."""
+    product = multiply(m, factor, signal, name)
+    nearest = register(m, rounded(product, formats.product.fraction - to.fraction), f"{name}_near")
+    value, overflows = limited(nearest, to.width)
+    return register(m, value, f"{name}_scaled"), register(m, overflows, f"{name}_saturated")
+
+
+def finer(formats: Formats) -> int:
+    """How many more fraction bits a step has than a weight."""
+    return formats.step.fraction - formats.weight.fraction
+
+
+def product_change(layer: LayerConfig) -> Shape:
+    """What `weight_change` gives."""
+    formats = layer.formats
+    whole = formats.step if layer.levels else formats.product
+    return signed(whole.width - whole.fraction + formats.weight.fraction + 1)
+
+
+def delta_latency(layer: LayerConfig) -> int:
+    """Of `weight_change` and of `error_term`."""
+    return 1 if layer.levels else MULTIPLIER_LATENCY
+
+
+def weight_change(m: Module, layer: LayerConfig, delta: Any, step: Value, name: str) -> Value:
+    """δ × αV (eq. 20), with one more fraction bit than a weight, which rounds it when added.
+
+    Inverting that bit with the rest negates the rounded value exactly.
+    """
+    formats = layer.formats
+    if layer.levels:
+        return _shifted(m, step.shift_left(1).shift_right(finer(formats)), delta, name)
+    dropped = formats.product.fraction - formats.weight.fraction - 1
+    return multiply(m, step, delta, name).shift_right(dropped)
+
+
+def error_term(m: Module, layer: LayerConfig, delta: Any, weight: Value, name: str) -> Value:
+    """w × δ (eq. 4), with `error_fraction` bits. Where a rounded δ is negative, it is 1 short."""
+    if layer.levels:
+        return _shifted(m, weight.shift_left(layer.levels - 1), delta, name)
+    return multiply(m, weight, delta, name)
+
+
+def error_fraction(layer: LayerConfig) -> int:
+    formats = layer.formats
+    return formats.weight.fraction + (layer.levels - 1 if layer.levels else formats.signal.fraction)
+
+
+def _shifted(m: Module, value: Value, level: Any, name: str) -> Value:
+    inverted = (value ^ level.negative.replicate(len(value)))[: len(value)].as_signed()
+    shifted = inverted >> level.shift if len(level.shift) else inverted
+    return register(m, Mux(level.nonzero, shifted, 0), name)

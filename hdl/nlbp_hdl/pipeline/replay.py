@@ -1,0 +1,117 @@
+"""Replays stored text in the order of `front.replay`, but tries a place in every cycle."""
+
+from typing import Any
+
+from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..core.bus import Load, host_register, loads
+from ..core.registers import delayed, register
+from ..core.results import ResultQueue
+from ..job import SHUFFLE_ROTATION, SHUFFLE_ROUNDS
+from ..protocol import LETTER, Region
+from .config import PipelineConfig, folds
+from .counting import echo
+from .fronts import window_layout
+from .queues import store
+
+_Letter = data.StructLayout(LETTER)
+#: Cycles from a place to its letters in order: first address, bank addresses, read, hold, rotate.
+_FETCH = 5
+#: Cycles that a place may be on its way. The queue keeps room for more than that.
+_ON_THE_WAY = 2 * SHUFFLE_ROUNDS + _FETCH + 8
+
+
+def text_banks(window: int) -> int:
+    """Neighbouring letters lie in different banks, so a whole window is read at once."""
+    return 1 << (window - 1).bit_length()
+
+
+class WindowReplay(wiring.Component):
+    """After `start`, gives the `windows` of the first `count` stored letters, shuffled.
+
+    working: it is at work, and not held up.
+    """
+
+    def __init__(self, config: PipelineConfig) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "load": In(Load),
+                "start": In(1),
+                "count": In(range(config.letters + 1)),
+                "windows": Out(stream.Signature(window_layout(config))),
+                "working": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.queue = queue = ResultQueue(window_layout(self._config))
+        wiring.connect(m, queue.o, wiring.flipped(self.windows))
+        bits = max(1, (self._config.letters - 1).bit_length())
+        last = register(m, (self.count - 1)[:bits], "last", self.start)
+        mask = register(m, Cat(last[bit:].any() for bit in range(bits)), "mask")
+
+        counter, running = Signal(bits), Signal()
+        tries = running & queue.room
+        with m.If(echo(m, self.start, 2, "started")):
+            m.d.sync += [running.eq(1), counter.eq(0)]
+        with m.Elif(tries):
+            m.d.sync += [running.eq(counter != mask), counter.eq(counter + 1)]
+        place = self._shuffle(m, counter, mask)
+        inside = echo(m, tries, 2 * SHUFFLE_ROUNDS, "tried") & (place <= last)
+        m.d.comb += [
+            queue.push.eq(echo(m, inside, _FETCH + 1, "found")),
+            queue.word.eq(register(m, self._window(m, place, last), "window")),
+        ]
+
+        lingers = Signal(range(_ON_THE_WAY + 1))
+        m.d.sync += lingers.eq(Mux(self.start | tries, _ON_THE_WAY, lingers - (lingers != 0)))
+        m.d.sync += self.working.eq(self.start | (lingers != 0))
+        return m
+
+    def _shuffle(self, m: Module, place: Value, mask: Value) -> Value:
+        key, bits = host_register(m, self.load, "order"), len(mask)
+        for number in range(SHUFFLE_ROUNDS):
+            turned = key.rotate_right(number * SHUFFLE_ROTATION)[:bits]
+            thrice = register(m, (place + (place << 1))[:bits], f"thrice_{number}")
+            keyed = register(m, ((place << 6) + turned)[:bits], f"keyed_{number}")
+            sums = (thrice + keyed)[:bits] & mask
+            place = register(m, sums ^ sums >> 1 ^ sums >> 6, f"place_{number}")
+        return place
+
+    def _window(self, m: Module, place: Value, last: Value) -> Value:
+        size = self._config.layers[0].inputs
+        centre, letters = size // 2, self._letters(m, place, size)
+        after = register(m, last - place, "after")
+        ended = Cat(after < ahead for ahead in range(1, size - centre))
+        ended = delayed(m, ended, _FETCH - 1, "ended")
+        shown = []
+        for at, letter in enumerate(letters):
+            between = letters[min(at, centre) + 1 : max(at, centre) + 1]
+            blank = Cat(each.starts_word for each in between).any()
+            shown.append(Mux(blank | ended[: max(0, at - centre)].any(), 0, letter.letter))
+        return Cat(*shown, letters[centre].phoneme, letters[centre].stress)
+
+    def _letters(self, m: Module, place: Value, size: int) -> list[Any]:
+        """The stored letters around `place`, _FETCH cycles later."""
+        config, load, banks = self._config, self.load, text_banks(size)
+        low = (banks - 1).bit_length()
+        first = register(m, (place - size // 2)[: max(len(place), low)], "first")
+        written = Load(register(m, load, "written"))
+        held = []
+        for bank in range(banks):
+            depth = folds(config.letters, banks)
+            write, read = store(m, f"text_{bank}", _Letter.size, depth, config.lut_ram_bits)
+            m.d.comb += [
+                write.en.eq(loads(written, Region.TEXT) & (written.address[:low] == bank)),
+                write.addr.eq(written.address[low:]),
+                write.data.eq(written.word),
+                read.addr.eq(register(m, (first + (banks - 1 - bank))[low:], f"row_{bank}")),
+            ]
+            held.append(register(m, read.data, f"held_{bank}"))
+        turn = delayed(m, first[:low], 3, "turn")
+        rotations = (held[at:] + held[:at] for at in range(size))
+        return [_Letter(register(m, Array(each)[turn], "letter")) for each in rotations]

@@ -1,0 +1,76 @@
+"""Rounds δ to a power of two, so that the products with it are shifts."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..core.bus import Load
+from ..core.registers import delayed, register
+from ..formats import NOISE_BITS
+from ..job import NOISE_PER_ITEM, NOISE_PER_UNIT
+from ..protocol import LayerWord
+from .beats import beats, give, level_layout, signals
+from .config import LayerConfig
+from .counting import Counter, draws
+from .rates import layer_register
+
+_WHOLE = 1 << NOISE_BITS
+
+
+class Rounder(wiring.Component):
+    """`o` is `i` in units of 2**top, as zero or one of the layer's levels. It is unbiased.
+
+    A value between two levels goes up if its excess and the unit's noise together fill the gap.
+    """
+
+    def __init__(self, layer: LayerConfig) -> None:
+        self._layer = layer
+        super().__init__(
+            {
+                "load": In(Load),
+                "i": In(signals(layer)),
+                "o": Out(beats(level_layout(layer.levels), layer.lanes)),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        layer = self._layer
+        top = layer_register(m, self.load, layer, LayerWord.TOP)[:4]
+        beat = Counter(m, "beat", layer.beats, self.i.valid)
+        first = layer.index * NOISE_PER_ITEM % _WHOLE
+        place = Signal(NOISE_BITS, init=first)
+        with m.If(self.i.valid):
+            m.d.sync += place.eq(Mux(beat.last, first, place + layer.lanes * NOISE_PER_UNIT))
+        noise = register(m, (draws(m, self.load, beat.wraps) + place)[:NOISE_BITS], "noise")
+
+        levels = []
+        for lane, delta in enumerate(self.i.payload):
+            own = register(m, (noise + lane * NOISE_PER_UNIT)[:NOISE_BITS], f"noise_{lane}")
+            magnitude = register(m, abs(delta)[: len(delta)], f"magnitude_{lane}")
+            size = register(m, magnitude.shift_left(NOISE_BITS) >> top, f"size_{lane}")
+            levels.append(self._level(m, size, own, delayed(m, delta[-1], 4, f"sign_{lane}")))
+        give(m, self.i, self.o, levels, 5)
+        return m
+
+    def _level(self, m: Module, size: Value, noise: Value, negative: Value) -> Value:
+        """Three cycles after `size` and `noise`, and one after `negative`."""
+        count = self._layer.levels
+        reaches = [size[NOISE_BITS - level :].any() for level in range(count)]
+        # The bits below the gap to the next level up. Beneath the least level, that level is it.
+        gaps = [1] * (NOISE_BITS - count + 1) + reaches[:-1][::-1]
+        below_gap = Cat(gaps) & ~reaches[0].replicate(NOISE_BITS)
+        excess = register(m, size[:NOISE_BITS] | ~below_gap, "excess")
+        rises = register(m, (excess + register(m, noise & below_gap, "share"))[-1], "rises")
+        reached = delayed(m, Cat(reaches), 2, "reached")
+
+        # Level k is chosen if the value reaches it, or reaches the next below and rises.
+        at_least = Mux(rises, Cat(reached[1:], 1), reached)
+        level = Signal(level_layout(count), reset_less=True)
+        m.d.sync += [level.nonzero.eq(at_least[-1]), level.negative.eq(at_least[-1] & negative)]
+        for shift in reversed(range(count)):
+            with m.If(at_least[shift] if shift < count - 1 else 1):
+                m.d.sync += level.shift.eq(shift)
+        return level

@@ -1,0 +1,80 @@
+"""The two coefficients on the way down: the gain on ε, and the rate on δ."""
+
+from typing import Any
+
+from amaranth import Module
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..core.bus import Load
+from ..core.registers import register, rounded
+from ..protocol import LayerWord
+from .beats import beats, change_lane, delta_lane, give, signals
+from .config import LayerConfig
+from .counting import Counter, count_flags
+from .products import SCALE_LATENCY, delta_latency, limited, scale, weight_change
+from .rates import coefficient
+
+
+def _with_coefficient(
+    m: Module, load: Any, layer: LayerConfig, word: LayerWord, source: Any
+) -> tuple[Any, Any]:
+    """The lanes of `source` and their pattern's coefficient, both a cycle later."""
+    ends = Counter(m, "beat", layer.beats, source.valid).wraps
+    lanes = source.payload.shape()(register(m, source.payload, "lanes"))
+    return lanes, coefficient(m, load, layer, word, ends)
+
+
+class Gain(wiring.Component):
+    """`o` is `i` times this layer's λ over that of the layer above (eq. 3)."""
+
+    def __init__(self, layer: LayerConfig) -> None:
+        self._layer = layer
+        super().__init__(
+            {
+                "load": In(Load),
+                "i": In(signals(layer)),
+                "o": Out(signals(layer)),
+                "saturations": Out(range(layer.lanes + 1)),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        formats = self._layer.formats
+        errors, gain = _with_coefficient(m, self.load, self._layer, LayerWord.GAIN, self.i)
+        scaled = [
+            scale(m, formats, error, gain, formats.signal, f"lane_{lane}")
+            for lane, error in enumerate(errors)
+        ]
+        give(m, self.i, self.o, (value for value, _ in scaled), 1 + SCALE_LATENCY)
+        flags = [self.o.valid & saturated for _, saturated in scaled]
+        m.d.comb += self.saturations.eq(count_flags(m, flags, "saturations"))
+        return m
+
+
+class Rate(wiring.Component):
+    """`o` is αδ: the change of a weight whose input is 1, as a bias's or a letter's is (eq. 20)."""
+
+    def __init__(self, layer: LayerConfig) -> None:
+        self._layer = layer
+        super().__init__(
+            {
+                "load": In(Load),
+                "i": In(beats(delta_lane(layer), layer.lanes)),
+                "o": Out(beats(change_lane(layer.formats), layer.lanes)),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        layer = self._layer
+        deltas, rate = _with_coefficient(m, self.load, layer, LayerWord.RATE, self.i)
+        changes = []
+        for lane, delta in enumerate(deltas):
+            change = weight_change(m, layer, delta, rate, f"lane_{lane}")
+            nearest = register(m, rounded(change, 1), f"nearest_{lane}")
+            change, _ = limited(nearest, change_lane(layer.formats).width)
+            changes.append(register(m, change, f"change_{lane}"))
+        give(m, self.i, self.o, changes, delta_latency(layer) + 3)
+        return m

@@ -1,0 +1,130 @@
+"""Draws, writes and reads all the weights, while no pattern is in flight."""
+
+from typing import Any, NamedTuple
+
+from amaranth import Array, Const, Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..core.bus import Load
+from ..core.registers import register, rounded, shape
+from ..job import in_lanes
+from ..protocol import LayerWord, Task
+from .access import access_signature
+from .config import PipelineConfig
+from .counting import Counter, draws, echo
+from .products import SCALE_LATENCY, finer, limited, scale
+from .rates import layer_register
+from .weights import WIDEST_SPACING
+
+#: Cycles after a holder's last access, beyond its pace, by which it has surely replied.
+_HANDOVER = 40
+
+
+class Holder(NamedTuple):
+    layer: int
+    is_biases: bool
+    weights: int
+    #: Cycles from one read to the next.
+    pace: int
+
+
+def holders(config: PipelineConfig) -> list[Holder]:
+    """In the order of the programmable core's stream, so that a seed draws the same weights."""
+    found = []
+    for layer, inputs in zip(config.layers, config.topology.sizes, strict=False):
+        pace = max(WIDEST_SPACING, layer.beats_per_fold)
+        pair = [
+            Holder(layer.index, True, layer.units, WIDEST_SPACING),
+            Holder(layer.index, False, layer.units * inputs, pace),
+        ]
+        found += pair if in_lanes(layer.index) else pair[::-1]
+    return found
+
+
+class Steward(wiring.Component):
+    """After `start`, does the `task` for every weight of every one of the `holders`.
+
+    words: the weights to write. read: those that were read, if there was `room` for 32 more.
+    """
+
+    def __init__(self, config: PipelineConfig) -> None:
+        self._config, self._holders = config, holders(config)
+        step = shape(config.formats.step)
+        super().__init__(
+            {
+                "load": In(Load),
+                "start": In(1),
+                "task": In(Task),
+                "words": In(stream.Signature(step)),
+                "room": In(1),
+                "read": Out(stream.Signature(step, always_ready=True)),
+                "holders": Out(access_signature(config.formats)).array(len(self._holders)),
+                "working": Out(1),
+                "moved": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        formats, moved = self._config.formats, self.moved
+        reads, writes = (register(m, self.task == each, "is") for each in (Task.READ, Task.WRITE))
+        hands_over = Signal()
+        holder = Counter(m, "holder", len(self._holders), hands_over)
+
+        def of_holder(values: Any, name: str) -> Signal:
+            return register(m, Array(values)[holder.value], name)
+
+        last = of_holder((Const(each.weights - 1) for each in self._holders), "last")
+        pace = of_holder((Const(each.pace) for each in self._holders), "pace")
+        done = Signal(len(last))
+        is_last = register(m, done == last, "is_last")
+        rest = Signal(range(_HANDOVER + max(each.pace for each in self._holders) + 1))
+        with m.FSM() as fsm:
+            with m.State("idle"), m.If(self.start):
+                m.d.sync += rest.eq(WIDEST_SPACING)
+                m.next = "rest"
+            with m.State("rest"):
+                m.d.sync += rest.eq(rest - 1)
+                with m.If(rest == 2):
+                    m.next = "access"
+            with m.State("access"), m.If(Mux(writes, self.words.valid, self.room)):
+                m.d.comb += [moved.eq(1), self.words.ready.eq(writes)]
+                m.d.sync += [done.eq(done + 1), rest.eq(Mux(reads, pace, WIDEST_SPACING))]
+                m.next = "rest"
+                with m.If(is_last):
+                    m.d.sync += [done.eq(0), rest.eq(pace + _HANDOVER)]
+                    m.next = "finish"
+            with m.State("finish"):
+                m.d.sync += rest.eq(rest - 1)
+                with m.If(rest == WIDEST_SPACING + 1):
+                    m.d.comb += hands_over.eq(1)
+                    m.next = "rest"
+                    with m.If(holder.last):
+                        m.next = "idle"
+        m.d.sync += self.working.eq(~fsm.ongoing("idle"))
+
+        # A draw is uniform in [-1, 1), times the layer's bound. A word passes as 1 times itself.
+        bounds = [
+            layer_register(m, self.load, each, LayerWord.BOUND) for each in self._config.layers
+        ]
+        bound = of_holder((bounds[each.layer] for each in self._holders), "bound")
+        drawn = draws(m, self.load, echo(m, moved, 1, "drew"))[: formats.signal.fraction + 1]
+        signal = register(m, Mux(writes, formats.signal.one, drawn.as_signed()), "signal")
+        factor = register(m, Mux(writes, self.words.payload, bound), "factor")
+        step, _ = scale(m, formats, signal, factor, formats.step, "weight")
+
+        due, replied, word = echo(m, moved, 1 + SCALE_LATENCY, "due"), Const(0), Const(0)
+        nearest = rounded(step, finer(formats)) if finer(formats) else step
+        sent = register(m, limited(nearest, formats.weight.width)[0], "sent")
+        for number, access in enumerate(self.holders):
+            asks = echo(m, due & (holder.value == number), 1, f"asks_{number}")
+            m.d.comb += [access.request.valid.eq(asks), access.request.writes.eq(~reads)]
+            m.d.comb += access.request.weight.eq(sent)
+            replied |= echo(m, access.reply.valid, 1, f"replied_{number}")
+            word |= register(m, access.reply.weight, f"reply_{number}")
+        m.d.sync += [
+            self.read.valid.eq(replied),
+            self.read.payload.eq(word.shift_left(finer(formats))),
+        ]
+        return m

@@ -1,0 +1,92 @@
+"""Decides when a layer sweeps, and which parts of a sweep it makes."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..core.registers import register
+from .config import LayerConfig
+from .counting import Counter, Tally
+
+#: admitted: a pattern has entered the pipeline. closed: no more will, so finish those in flight.
+Intake = data.StructLayout({"admitted": 1, "closed": 1})
+#: pending: patterns are in flight. sweeping: a block is under way. waiting: a δ is late.
+Progress = data.StructLayout({"pending": 1, "sweeping": 1, "waiting": 1})
+
+
+def block_layout(layer: LayerConfig) -> data.StructLayout:
+    """One block of a sweep. The column folds run inside the row folds."""
+    return data.StructLayout(
+        {
+            "valid": 1,
+            "forward": 1,
+            "learns": 1,
+            "row_fold": range(layer.row_folds),
+            "column_fold": range(layer.column_folds),
+            "last_row": 1,
+            "last_column": 1,
+        }
+    )
+
+
+class Sweeper(wiring.Component):
+    """Sweep s takes pattern s forward, and learns from pattern s − delay.
+
+    It starts once both are whole in their rings, which `inputs_filled` and `deltas_filled` tell,
+    and then never stalls. At most `ahead` admitted patterns are ever yet to be swept.
+
+    The layer below has room for only so many δs, and `learned_below` frees one. That binds only
+    while a run's last patterns are finished, when no inputs hold this layer back.
+    """
+
+    def __init__(self, layer: LayerConfig, ahead: int) -> None:
+        self._layer, self._ahead = layer, ahead
+        super().__init__(
+            {
+                "intake": In(Intake),
+                "inputs_filled": In(1),
+                "deltas_filled": In(1),
+                "learned_below": In(1),
+                "block": Out(block_layout(layer)),
+                "progress": Out(Progress),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        layer, block = self._layer, self.block
+        sweeping, starts, sealed = Signal(), Signal(), Signal()
+        turn = Counter(m, "turn", layer.pace, sweeping)
+        column = Counter(m, "column_fold", layer.column_folds, turn.wraps)
+        row = Counter(m, "row_fold", layer.row_folds, column.wraps)
+
+        forward, learns = starts & ~sealed, Signal()
+        expected = Tally(m, "expected", self._ahead, self.intake.admitted, forward)
+        inputs = Tally(m, "inputs", self._ahead, self.inputs_filled, forward)
+        deltas = Tally(m, "deltas", layer.delta_slots, self.deltas_filled, starts & learns)
+        in_flight = Tally(m, "in_flight", layer.delay, forward, starts & learns)
+        free, can_learn = ~sweeping | row.wraps, deltas.any
+        if layer.delay_below:
+            room = layer.delay_below - layer.delay
+            can_learn &= ~Tally(m, "sent_down", room, starts & learns, self.learned_below).full
+        m.d.comb += [
+            learns.eq(sealed | in_flight.full),
+            starts.eq(free & (sealed | inputs.any) & (~learns | can_learn)),
+            block.valid.eq(turn.wraps),
+            block.forward.eq(register(m, ~sealed, "forward", free)),
+            block.learns.eq(register(m, learns, "learning", free)),
+            block.row_fold.eq(row.value),
+            block.column_fold.eq(column.value),
+            block.last_row.eq(row.last),
+            block.last_column.eq(column.last),
+        ]
+        m.d.sync += [
+            sweeping.eq(starts | ~free),
+            sealed.eq(self.intake.closed & ~expected.any),
+            self.progress.pending.eq(expected.any | in_flight.any),
+            self.progress.sweeping.eq(sweeping),
+            self.progress.waiting.eq(Mux(sealed, in_flight.any, inputs.any) & ~starts & free),
+        ]
+        return m

@@ -1,0 +1,203 @@
+"""The paper's synapse module: a layer's weights, swept one block each cycle."""
+
+from typing import Any
+
+from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth.hdl import ShapeLike
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..core.bus import Load
+from ..core.registers import Stages, adder_tree, delayed, register, shape
+from ..job import in_lanes
+from .access import access_signature, walk
+from .beats import beats, input_lane, sums_signature
+from .config import LayerConfig, folds
+from .counting import times
+from .queues import RING_LATENCY, Ring
+from .sweeper import Intake, Progress, Sweeper, block_layout
+from .tiles import TILE_ROWS, Tile, relayed
+
+#: With more tiles than this, the control reaches them through a relay for each so many.
+_TILES_PER_RELAY = 5
+
+
+class Synapse(wiring.Component):
+    """What dense and one-hot synapses share: the rings, the sweeper, and the way to the tiles.
+
+    inputs: V, a block's columns to a beat. Only the first layer's can be held back.
+    deltas: what the rows learn from, for the patterns in order.
+    sums: Σ w V (eq. 1). A sweep that only learns gives beats too, for the biases' sake.
+    weight_saturations: how many weights have met their limit.
+
+    The host's accesses travel as blocks too. A read is a forward sum with one input of 1, and a
+    write is an update of a cleared word, so the tiles spend no logic on either.
+    """
+
+    def __init__(
+        self,
+        layer: LayerConfig,
+        slots: int,
+        ahead: int,
+        tile: type[Any],
+        delta: ShapeLike,
+        ports: dict[str, Any],
+    ) -> None:
+        self._layer, self._slots, self._ahead, self._delta = layer, slots, ahead, delta
+        rows, columns = layer.block
+        self._tiles: list[Any] = [
+            tile(layer, min(TILE_ROWS, rows - first)) for first in range(0, rows, TILE_ROWS)
+        ]
+        #: Cycles from this module's registers to a tile's.
+        self._hops = 1 + (len(self._tiles) > _TILES_PER_RELAY)
+        super().__init__(
+            {
+                "load": In(Load),
+                "intake": In(Intake),
+                "learned_below": In(1),
+                "progress": Out(Progress),
+                "inputs": In(beats(input_lane(layer), columns, always_ready=layer.index > 0)),
+                "deltas": In(beats(delta, layer.lanes)),
+                "sums": Out(sums_signature(layer)),
+                "access": In(access_signature(layer.formats)),
+                "weight_saturations": Out(range(rows * columns + 1)),
+                **ports,
+            }
+        )
+
+    def _begin(self, m: Module) -> tuple[Stages, Any, Any, Any]:
+        """The blocks as they age, and the readers of the new inputs, the old ones and the δs."""
+        layer = self._layer
+        m.submodules.sweeper = sweeper = Sweeper(layer, self._ahead)
+        m.submodules.inputs = inputs = Ring(
+            input_lane(layer),
+            layer.block.columns,
+            layer.column_folds,
+            self._slots,
+            readers=2,
+            guarded=not layer.index,
+            lut_ram_bits=layer.lut_ram_bits,
+        )
+        m.submodules.deltas = deltas = Ring(
+            self._delta,
+            layer.lanes,
+            layer.row_folds,
+            layer.delta_slots,
+            gather=layer.beats_per_fold,
+            lut_ram_bits=layer.lut_ram_bits,
+        )
+        wiring.connect(m, wiring.flipped(self.inputs), inputs.i)
+        wiring.connect(m, wiring.flipped(self.deltas), deltas.i)
+        m.d.comb += [
+            sweeper.intake.eq(self.intake),
+            sweeper.learned_below.eq(self.learned_below),
+            sweeper.inputs_filled.eq(inputs.filled),
+            sweeper.deltas_filled.eq(deltas.filled),
+            self.progress.eq(sweeper.progress),
+        ]
+        return Stages(m, self._merge(m, sweeper.block), "block"), *inputs.readers, *deltas.readers
+
+    def _merge(self, m: Module, swept: data.View) -> data.View:
+        """The sweeper's block, or the host's access. They never come together."""
+        layer, request = self._layer, self.access.request
+        rows, columns = layer.block
+        axes = [
+            ("symbol", max(1, layer.alphabet), max(1, layer.alphabet)),
+            ("column", layer.inputs, columns),
+        ]
+        axes.insert(0 if in_lanes(layer.index) else 2, ("row", layer.units, rows))
+        at = walk(m, request.valid, axes)
+        extra = {name: place.lane.shape() for name, place in at.items()}
+        extra |= {"reads": 1, "writes": 1, "weight": shape(layer.formats.weight)}
+        merged = Signal(data.StructLayout(dict(block_layout(layer).members) | extra))
+        m.d.sync += [merged[name].eq(swept[name]) for name in block_layout(layer).members]
+        m.d.sync += [merged[name].eq(place.lane) for name, place in at.items()]
+        m.d.sync += [
+            merged.reads.eq(request.valid & ~request.writes),
+            merged.writes.eq(request.valid & request.writes),
+            merged.weight.eq(request.weight),
+        ]
+        with m.If(request.valid):
+            m.d.sync += [
+                merged.valid.eq(1),
+                merged.forward.eq(0),
+                merged.learns.eq(0),
+                merged.last_column.eq(1),
+                merged.row_fold.eq(at["row"].fold),
+                merged.column_fold.eq(at["column"].fold),
+            ]
+        return merged
+
+    @staticmethod
+    def _fetch(m: Module, reader: Any, blocks: Stages, due: int, fold: str, part: str) -> Any:
+        """The word of a ring for the block at stage `due`. The sweep's `part` uses that ring up."""
+        block = blocks[due - RING_LATENCY]
+        ends = block.valid & getattr(block, part) & block.last_row & block.last_column
+        m.d.comb += [reader.fold.eq(getattr(block, fold)), reader.done.eq(ends)]
+        return reader.word
+
+    def _word_index(self, m: Module, block: Any) -> Value:
+        """The block's place in its sweep, a cycle later."""
+        index = times(block.row_fold, self._layer.column_folds) + block.column_fold
+        return register(m, index, "word_index")
+
+    def _finish(self, m: Module, blocks: Stages, control: Any, deltas: Any, read: int) -> None:
+        """Join the tiles, whose weights are in registers at the stage `read`."""
+        closed = read + self._tiles[0].summed
+        block = blocks[closed - self._hops - 1]
+        # A reset may have cut a sweep short. This ends its sums, which nobody then takes.
+        closes = Signal(init=1)
+        m.d.sync += closes.eq(block.valid & block.last_column)
+        m.d.comb += control.closes.eq(closes)
+
+        deltas = deltas.shape()(delayed(m, deltas, self._hops - 1, "deltas_on_way"))
+        sources = [control]
+        if self._hops > 1:
+            groups = folds(len(self._tiles), _TILES_PER_RELAY)
+            sources = [relayed(m, control, f"relay_{group}") for group in range(groups)]
+        for number, tile in enumerate(self._tiles):
+            m.submodules[self._tile_name(number)] = tile
+            first = number * TILE_ROWS
+            m.d.comb += tile.control.eq(sources[number * len(sources) // len(self._tiles)])
+            m.d.comb += [delta.eq(deltas[first + row]) for row, delta in enumerate(tile.deltas)]
+        counts = [tile.saturations for tile in self._tiles]
+        m.d.comb += self.weight_saturations.eq(adder_tree(m, counts, "saturations"))
+        self._emit(m, blocks[closed])
+
+    def _tile_name(self, number: int) -> str:
+        return f"rows_{number}"
+
+    def _emit(self, m: Module, closing: Any) -> None:
+        """The rows' sums leave by a chain that moves a beat's lanes at a time."""
+        layer, formats, sums = self._layer, self._layer.formats, self.sums
+        tiles: list[Tile] = self._tiles
+        links = [link for tile in tiles for link in tile.chain_out]
+        inlets = [link for tile in tiles for link in tile.chain_in]
+        m.d.comb += [a.eq(b) for a, b in zip(inlets, links[layer.lanes :], strict=False)]
+        values = register(m, Cat(links[: layer.lanes]), "values")
+
+        left = Signal(range(layer.beats_per_fold + 1))
+        flags = Signal(data.StructLayout({"forward": 1, "learns": 1, "reads": 1}))
+        wanted = Signal(range(layer.block.rows), reset_less=True)
+        m.d.sync += [left.eq(left - (left != 0)), wanted.eq(wanted - layer.lanes)]
+        found = (left != 0) & flags.reads & (wanted < layer.lanes)
+        with m.If(found):
+            m.d.sync += flags.reads.eq(0)
+        with m.If(closing.valid & closing.last_column):
+            m.d.sync += [left.eq(layer.beats_per_fold), wanted.eq(closing.row)]
+            m.d.sync += flags.eq(Cat(closing.forward, closing.learns, closing.reads))
+        m.d.sync += sums.valid.eq((left != 0) & (flags.forward | flags.learns))
+        m.d.comb += [
+            sums.payload.values.eq(values),
+            sums.payload.forward.eq(register(m, flags.forward, "forward")),
+            sums.payload.learns.eq(register(m, flags.learns, "learns")),
+        ]
+
+        replies = Signal()
+        weight = Array(sums.payload.values)[register(m, wanted, "lane")]
+        weight = weight.shift_right(layer.sum_fraction - formats.weight.fraction)
+        m.d.sync += [
+            replies.eq(found),
+            self.access.reply.valid.eq(replies),
+            self.access.reply.weight.eq(Mux(replies, weight, 0)),
+        ]

@@ -1,0 +1,48 @@
+"""Random pipelines, each with a job that it can learn."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nlbp.driver.feeds import inputs_of
+from nlbp.driver.pipeline_fit import pipeline_job
+from nlbp_hdl.config import CoreConfig
+from nlbp_hdl.formats import Formats
+from nlbp_hdl.pipeline.config import Block, PipelineConfig, folds
+from nlbp_sim.cases import random_late_case
+
+
+def random_pipeline(seed):
+    """Any shape, blocks, delays and levels. The delays are mostly too short, so sweeps stall."""
+    random = np.random.default_rng([seed, 3])
+    formats = Formats(
+        int(random.choice([8, 10, 12, 16, 17, 18, 18])), 1 << random.choice([1, 4, 6]).item()
+    )
+    case = random_late_case(seed, CoreConfig(formats))
+    sizes, inputs = case.network.sizes, inputs_of(case.data)
+    delays = case.rule.delays or tuple(range(len(sizes) - 1, 0, -1))
+    case = replace(case, rule=replace(case.rule, delays=delays))
+    job = pipeline_job(case.network, case.rule, formats, inputs)
+
+    def width(count):
+        return int(random.choice([1, count, *random.integers(1, count + 1, 2)]))
+
+    shared = bool(job.alphabet) and random.random() < 0.4
+    places = sizes[0] // max(1, job.alphabet)
+    columns, blocks = width(places), []
+    cycles = folds(places, columns) * (1 + shared)
+    for units in sizes[1:]:
+        lanes = width(units)
+        gather = width(min(cycles, folds(units, lanes)))
+        blocks.append(Block(lanes * gather, columns))
+        columns, cycles = lanes, folds(units, lanes * gather) * gather
+    config = PipelineConfig(
+        **vars(job),
+        blocks=tuple(blocks),
+        delays=delays,
+        levels=case.rule.error_levels or (0,) * len(delays),
+        output_lanes=columns,
+        shared_port=shared,
+        letters=int(random.choice([0, 8, 64])) * bool(job.alphabet),
+    )
+    return config, case
