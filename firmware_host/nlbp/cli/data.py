@@ -8,7 +8,7 @@ import typer
 
 from nlbp_hdl.errors import NlbpError
 
-from .options import AsJson
+from .options import AsJson, Encoding
 
 app = typer.Typer(help="Fetch the NETtalk corpus, or make a lexicon.", no_args_is_help=True)
 
@@ -37,21 +37,25 @@ def align(
         Path | None, typer.Option(help="The lexicon to write.", show_default="FILE's stem + .data")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing lexicon.")] = False,
+    encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Turn a dictionary in CMUdict's format into a lexicon for --data."""
     from nlbp.nettalk.align import align_file
     from nlbp.nettalk.lexicon import write_lexicon
+    from nlbp.notices import gathered_warnings
 
     out = out or Path(f"{file.stem}.data")
     if out.exists() and out.samefile(file):
         raise NlbpError(f"the lexicon would replace {file}: choose another --out")
     if out.exists() and not force:
         raise NlbpError(f"{out} exists: choose another --out, or add --force")
-    entries, skipped = align_file(file)
+    with gathered_warnings() as warnings:
+        entries, skipped = align_file(file, encoding)
     write_lexicon(out, entries)
     if as_json:
-        print(json.dumps({"path": str(out), "words": len(entries), "skipped": skipped}))
+        found = {"path": str(out), "words": len(entries), "skipped": skipped, "warnings": warnings}
+        print(json.dumps(found))
     else:
         print(f"Wrote {len(entries):,} words to {out}")
 

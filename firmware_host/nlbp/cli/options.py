@@ -1,5 +1,6 @@
-"""Flags that several commands share."""
+"""Flags and output that several commands share."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -12,3 +13,15 @@ Port = Annotated[
     str | None, typer.Option(metavar="DEVICE", help="The serial port.", show_default="the only one")
 ]
 Baud = Annotated[int | None, typer.Option(min=1, help="Its rate.", show_default="3000000")]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The file's encoding.", show_default="UTF-8, UTF-16 or Windows-1252"
+    ),
+]
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lines in which the cells stand in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

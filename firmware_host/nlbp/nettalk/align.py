@@ -19,6 +19,8 @@ from nlbp_hdl.errors import NlbpError
 log = logging.getLogger(__name__)
 
 MAX_WORD_LETTERS = 100
+_FAULTY_SHARE = 0.01
+_COMMENT = re.compile(r"^\s*(;;;|##|#\s).*|\s#.*")
 
 #: ARPAbet phones: NetTalk's symbol, and the letters that can carry it, best first.
 _VOWELS = {
@@ -176,30 +178,41 @@ def _mark_stress(word: str, sounds: Sequence[_Sound]) -> str:
     return "".join(marks)
 
 
-def read_cmudict(path: Path | str) -> dict[str, list[str]]:
-    """Each word's first pronunciation, from lines such as `cat K AE1 T`."""
+def read_cmudict(path: Path | str, encoding: str | None = None) -> dict[str, list[str]]:
+    """Each word's first pronunciation, from lines such as `cat K AE1 T`.
+
+    A few faulty lines are skipped with a warning, because some releases have them.
+    """
     pronunciations: dict[str, list[str]] = {}
-    for number, line in enumerate(read_lines(path), 1):
-        fields = re.sub(r"^;;;.*|(^|\s)#(\s.*|$)", "", line).split()
-        if not fields:
+    faults: list[str] = []
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if not (fields := _COMMENT.sub("", line).split()):
             continue
         word, *phones = fields
+        if phones[:1] and phones[0].strip("()").isdigit():
+            del phones[0]  # NLTK's copy numbers each word's pronunciations
         try:
             if not phones:
                 raise NlbpError(f"{word[:30]!r} has no phones: a line looks like `cat K AE1 T`")
             for phone in phones:
                 _parse_phone(phone)
         except NlbpError as error:
-            raise NlbpError(f"{path}, line {number}: {error}") from None
+            # `#HASH-MARK` is a word, but `#Date: 1995` is a comment.
+            faults += [f"line {number}: {error}"] * (word[0] not in "#;")
+            continue
         pronunciations.setdefault(normal_spelling(re.sub(r"\(\d+\)$", "", word)), phones)
+    if len(faults) > _FAULTY_SHARE * len(pronunciations):
+        raise NlbpError(f"{path}, {faults[0]}")
+    if faults:
+        log.warning("%s: skipped %d faulty lines: %s", path, len(faults), some(faults))
     if not pronunciations:
         raise NlbpError(f"{path} is empty: it holds no words")
     return pronunciations
 
 
-def align_file(path: Path | str) -> tuple[list[Entry], list[str]]:
+def align_file(path: Path | str, encoding: str | None = None) -> tuple[list[Entry], list[str]]:
     """Align a file in CMUdict's format. Returns the entries, and the words left out."""
-    aligned = {word: align(word, phones) for word, phones in read_cmudict(path).items()}
+    aligned = {word: align(word, phones) for word, phones in read_cmudict(path, encoding).items()}
     entries = [entry for entry in aligned.values() if entry]
     skipped = [word for word, entry in aligned.items() if not entry]
     if not entries:

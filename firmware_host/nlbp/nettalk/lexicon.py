@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nlbp.nettalk.phonemes import LETTERS, PHONEMES, STRESSES
+from nlbp.text import open_text
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -40,15 +41,10 @@ class Entry:
                 raise NlbpError(f"unknown {kind} {unknown[0]!r} in {text!r} (known: {known})")
 
 
-def read_lines(path: Path | str) -> list[str]:
+def read_lines(path: Path | str, encoding: str | None = None) -> list[str]:
     """The lines of a lexicon, dictionary or word list."""
-    path = Path(path)
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise NlbpError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB for a lexicon")
-    # Only ASCII carries meaning, so stray bytes matter only where they land in a word.
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise NlbpError(f"{path} is not UTF-8 text: save it as that")
+    with open_text(Path(path), encoding, MAX_FILE_BYTES) as file:
+        text = file.read(MAX_FILE_BYTES)
     if not text.strip():
         raise NlbpError(f"{path} is empty")
     return text.split("\n")
@@ -60,14 +56,14 @@ def some(items: Sequence[str]) -> str:
     return ", ".join(items[:_SHOWN]) + more
 
 
-def read_lexicon(path: Path | str) -> list[Entry]:
+def read_lexicon(path: Path | str, encoding: str | None = None) -> list[Entry]:
     """Read rows of word, phonemes and stress. Where a word repeats, the first row counts.
 
     A malformed row is skipped with a warning, because the real corpus has one.
     """
     entries: dict[str, Entry] = {}
     malformed: list[str] = []
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, encoding), 1):
         fields = _FIELD.findall(line)
         if not fields or fields[0].startswith("#"):
             continue
@@ -112,12 +108,12 @@ def normal_spelling(word: str) -> str:
     return word.lower().replace("’", "'")
 
 
-def read_word_list(path: Path | str) -> list[str]:
+def read_word_list(path: Path | str, encoding: str | None = None) -> list[str]:
     """Read distinct words, in order: nettalk.list, or words apart by lines, spaces or commas.
 
     Ranks, counts, bullets, `#` comments and headings that end in a colon are left out.
     """
-    lines = [line.partition("#")[0].strip() for line in read_lines(path)]
+    lines = [line.partition("#")[0].strip() for line in read_lines(path, encoding)]
     lines = [line for line in lines if line and not line.endswith(":")]
     opening = [number for number, line in enumerate(lines) if line.startswith("(")]
     if len(opening) == 1 and lines[-1].endswith(")"):
