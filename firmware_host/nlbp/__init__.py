@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nlbp.ip import export_core, export_network
     from nlbp.prediction import predict
     from nlbp.profiling import profile
+    from nlbp.runs.comparison import compare
     from nlbp.runs.files import load_run
     from nlbp.runs.run import Run
     from nlbp.selftest import self_test
@@ -31,6 +32,7 @@ __all__ = [
     "Settings",
     "bench",
     "build_bitstream",
+    "compare",
     "export_core",
     "export_network",
     "export_onnx",
@@ -52,6 +54,7 @@ _HOMES = {
     "nlbp.ip": ("export_core", "export_network"),
     "nlbp.prediction": ("predict",),
     "nlbp.profiling": ("profile",),
+    "nlbp.runs.comparison": ("compare",),
     "nlbp.runs.files": ("load_run",),
     "nlbp.runs.run": ("Run",),
     "nlbp.selftest": ("self_test",),

@@ -65,7 +65,7 @@ class _Estimator(BaseEstimator):
         return Hardware.of(settings)
 
     def _dataset(self, x: Reals, y: ArrayLike, classes: ArrayLike | None) -> Dataset:
-        curve = choose_curve(self._settings().activation)
+        curve = choose_curve(self._settings())
         coding = TableCoding.fit_arrays(
             x, y, low=curve.low, high=curve.high, task=self._task, classes=classes
         )
@@ -89,9 +89,9 @@ class _Estimator(BaseEstimator):
                 plan = replace(plan, run=replace(known, rule=plan.run.rule))
             backend = hardware.open(plan.run, inputs_of(data.train))
             plan.start(backend)
-            (report,) = backend.train(data.train, [plan.epoch(1)])
+            (report,) = backend.train(plan.lessons, [plan.epoch(1)])
             self.run_ = replace(plan.run, state=backend.state(), epochs=plan.run.epochs + 1)
-        self.loss_curve_.append(report.squared_error / len(x))
+        self.loss_curve_.append(report.squared_error / len(plan.lessons))
         return self
 
     @property

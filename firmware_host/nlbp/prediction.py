@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nlbp.backends import Hardware
 from nlbp.driver.feeds import inputs_of
@@ -14,11 +15,22 @@ from nlbp.nettalk.lexicon import Entry, read_lines
 from nlbp.nettalk.speech import split_text, to_ipa
 from nlbp.runs.files import load_run
 from nlbp.runs.run import Run
-from nlbp.tables import TableCoding, read_table, table_from_arrays
+from nlbp.tables import Table, TableCoding, read_table, table_from_arrays
+from nlbp.tables.matching import matched
+from nlbp.tables.missing import REMEDY, drop_missing, fill_missing, refuse_missing, warn_of_filling
+from nlbp.tables.series import Windows, usable_ends
+from nlbp.tables.table import folded
+from nlbp.training.pieces import outputs_of
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
-from nlbp_sim.patterns import Data
+from nlbp_sim.patterns import Data, Patterns
 from nlbp_sim.rule import Rule
+
+
+class Predicted(NamedTuple):
+    predictions: list[dict[str, Any]]
+    #: For each prediction, its row's cells in the columns that were no input.
+    beside: dict[str, list[str]]
 
 
 def predict(
@@ -30,6 +42,10 @@ def predict(
     port: str | None = None,
     baud: int | None = None,
     ipa: bool = False,
+    decimal: str | None = None,
+    header: str | None = None,
+    encoding: str | None = None,
+    missing: str | None = None,
 ) -> list[dict[str, Any]]:
     """What `nlbp predict --json` gives as `predictions`.
 
@@ -38,20 +54,113 @@ def predict(
     that was trained on `float` uses that, and any other uses `fixed`.
     """
     run = run if isinstance(run, Run) else load_run(run)
-    hardware = Hardware(backend or ("float" if run.floating else "fixed"), board, port, baud)
+    hardware = hardware_for(run, backend, board, port, baud)
+    reading = {"decimal": decimal, "header": header, "encoding": encoding}
+    return predicted(run, inputs, hardware, reading, missing, ipa=ipa).predictions
+
+
+def hardware_for(
+    run: Run, backend: str | None, board: str | None, port: str | None, baud: int | None
+) -> Hardware:
+    return Hardware(backend or ("float" if run.floating else "fixed"), board, port, baud)
+
+
+def predicted(
+    run: Run,
+    inputs: Any,
+    hardware: Hardware,
+    reading: dict[str, Any],
+    missing: str | None,
+    ipa: bool = False,
+    keep: bool = False,
+) -> Predicted:
+    """`reading` is for `read_table`. Only with `keep` does `beside` hold anything."""
     coding = run.coding
     if isinstance(coding, Coding):
-        words = _words(inputs)
+        if reading["decimal"] or reading["header"] or missing:
+            raise NlbpError("--decimal, --header and --missing are for a network of a table")
+        words = _words(inputs, reading["encoding"])
         entries = coding.decode(words, outputs(run, coding.encode_words(words), hardware))
-        return [asdict(entry) | ({"ipa": to_ipa(entry)} if ipa else {}) for entry in entries]
+        return Predicted([asdict(e) | ({"ipa": to_ipa(e)} if ipa else {}) for e in entries], {})
     assert isinstance(coding, TableCoding)
     if ipa:
         raise NlbpError("this network predicts from a table, so it has no pronunciations")
-    if isinstance(inputs, Path | str):
-        table = read_table(inputs, part="test", decimal=run.settings.get("decimal"))
-    else:
-        table = table_from_arrays(inputs, names=[column.name for column in coding.columns])
-    return coding.decode(outputs(run, coding.encode(table, targets=False), hardware))
+    table = _table(run, coding, inputs, reading, keep)
+    table, rows, patterns = _patterns(coding, table, missing or _usual_remedy(run))
+    activities = outputs(run, patterns, hardware)
+    predictions = coding.decode(activities)
+    extra: dict[str, Any] = {}
+    if coding.reconstructs:
+        errors = activities - coding.targets(table)[rows]
+        extra["reconstruction_error"] = np.sqrt(np.mean(errors**2, axis=1))
+    if coding.series or missing == "drop":
+        extra["row"] = table.row_numbers[rows]
+    for name, values in extra.items():
+        for prediction, value in zip(predictions, values.tolist(), strict=True):
+            prediction[name] = value
+    return Predicted(predictions, _beside(table, coding, rows) if keep else {})
+
+
+def _usual_remedy(run: Run) -> str | None:
+    """A network that learned from filled rows is meant to meet more. No row is dropped unasked."""
+    return "fill" if run.settings.get("missing") == "fill" else None
+
+
+def _table(
+    run: Run, coding: TableCoding, inputs: Any, reading: dict[str, Any], keep: bool
+) -> Table:
+    if not isinstance(inputs, Path | str):
+        placeholders = [f"x{place}" for place in range(len(coding.columns))]
+        return table_from_arrays(inputs, names=placeholders).renamed(coding.input_columns)
+    # Where the training file had no header, its names say nothing of this file's columns.
+    used = (
+        set(map(folded, coding.input_columns)) if not coding.origin or coding.origin.named else ()
+    )
+    table = read_table(
+        inputs,
+        part="test",
+        known=coding.input_columns,
+        keeps=lambda name: keep and folded(name) not in used,
+        **reading | {"decimal": reading["decimal"] or run.settings.get("decimal")},
+    )
+    return matched(table, coding, targets=False)
+
+
+def _patterns(
+    coding: TableCoding, table: Table, missing: str | None
+) -> tuple[Table, NDArray[np.intp], Patterns]:
+    """The table as it was used, the rows that get a prediction, and their patterns."""
+    names, series = coding.input_columns, coding.series
+    if missing not in (None, "drop", "fill"):
+        raise NlbpError(f"--missing takes drop or fill, and not {missing!r}")
+    if missing is None:
+        only_drop = "Give --missing drop to leave such rows out"
+        refuse_missing(table, names, REMEDY if coding.origin else only_drop)
+    elif missing == "fill":
+        if coding.origin is None:
+            raise NlbpError("this run keeps no values to fill in with: give --missing drop")
+        warn_of_filling(table, names)
+    elif series is None:
+        table = drop_missing(table, names)
+    rows = np.arange(len(table))
+    if series:
+        rows = usable_ends(series, table, names * (missing == "drop"), [])
+    if missing and coding.origin:
+        table = fill_missing(table, coding.origin.fills)
+    patterns = coding.encode_rows(table, targets=False)
+    return table, rows, Windows.over(patterns, series, rows) if series else patterns
+
+
+def _beside(table: Table, coding: TableCoding, rows: NDArray[np.intp]) -> dict[str, list[str]]:
+    used = {table.find(name) for name in coding.input_columns}
+    beside = {}
+    for name in (name for name in table.columns if name not in used):
+        if name in table.verbatim:
+            beside[name] = table.verbatim[name][rows].to_list()
+        elif not table.block or name in table.not_inputs:
+            spellings, _, codes = table.columns[name].take(rows).distinct()
+            beside[name] = [spellings[code] for code in codes]
+    return beside
 
 
 def entries_of(predictions: list[dict[str, Any]]) -> list[Entry]:
@@ -67,12 +176,12 @@ def outputs(run: Run, data: Data, hardware: Hardware) -> Reals:
             replace(run, rule=rule, formats=hardware.formats(run.formats)), inputs_of(data)
         )
         backend.load(run.state)
-        return backend.outputs(data)
+        return outputs_of(backend, data)
 
 
-def _words(inputs: Any) -> list[str]:
+def _words(inputs: Any, encoding: str | None) -> list[str]:
     if isinstance(inputs, Path):
-        inputs = read_lines(inputs)
+        inputs = read_lines(inputs, encoding)
     if words := split_text(inputs if isinstance(inputs, str) else " ".join(inputs)):
         return words
     raise NlbpError("there are no words to pronounce: give some, or a text file with --input")

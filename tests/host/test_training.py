@@ -301,6 +301,18 @@ def test_a_stored_run_of_version_1_opens_and_resumes():
     assert train(*job, "--out", folder, "--resume")["weights_sha256"] == wanted
 
 
+def test_a_stored_run_of_a_table_and_a_curve_predicts_and_resumes():
+    shutil.copytree(STORED / "v1-table", ".", dirs_exist_ok=True)
+    first = nlbp("predict", "run", "--input", "table.csv")["predictions"][0]
+    assert first["scores"]["cold"] == pytest.approx(0.5142922444908815, abs=1e-12)
+    job = "--data", "table.csv", "--target", "state", "--activation", "device.csv", "--epochs", 4
+    assert train(*job, "--from", "run")["input_columns"] == ["id", "load", "mount"]
+    # That release took the ID for an input, and the curve as it was.
+    assert train(*job, "--hidden", 2, "--out", "run", "--resume")["weights_sha256"] == (
+        "a434cb3e3529721c2820545970064c46712adcd5c726aa64de6dc3e3fe153654"
+    )
+
+
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.sampled_from(["config.json", "weights.safetensors"]),

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from nlbp.cli import boards, build, data, export, flash, predict, studies, train
+from nlbp.cli import boards, build, compare, data, export, flash, predict, studies, train
 from nlbp_hdl.errors import NlbpError
 
 
@@ -31,6 +31,7 @@ app.command("train", help=train.SUMMARY)(lambda: None)
 for command in (
     predict.predict,
     predict.profile,
+    compare.compare,
     export.export,
     build.build,
     flash.flash,

@@ -2,15 +2,23 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from nlbp_hdl.errors import NlbpError
 
-from .options import AsJson, Baud, Board, Port
+from .options import AsJson, Baud, Board, Encoding, Port
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="The table's decimal mark.")]
+Header = Annotated[
+    str | None, typer.Option(metavar="yes|no", help="Whether the table's first row holds names.")
+]
+Missing = Annotated[
+    str | None,
+    typer.Option(metavar="drop|fill", help="Leave out rows with missing values, or fill them in."),
+]
 
 
 def predict(
@@ -19,7 +27,13 @@ def predict(
         list[str] | None, typer.Argument(metavar="[WORD]...", help="Words, or running text.")
     ] = None,
     file: Annotated[Path | None, typer.Option("--input", help="A text file, or a table.")] = None,
-    output: Annotated[Path | None, typer.Option(help="Write the predictions as CSV.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="Write the predictions as CSV, with the other columns.")
+    ] = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
     ipa: Annotated[bool, typer.Option("--ipa", help="Give pronunciations in IPA too.")] = False,
     wav: Annotated[Path | None, typer.Option(help="Speak the words into this file.")] = None,
     backend: Annotated[
@@ -36,46 +50,60 @@ def predict(
     """Use a trained network on words, running text or a table."""
     from nlbp import prediction
     from nlbp.nettalk.speech import speak
+    from nlbp.notices import gathered_warnings
     from nlbp.runs.files import load_run
     from nlbp.tables import TableCoding, write_predictions
 
-    run = load_run(folder)
     if words and file:
         raise NlbpError("give words or --input, not both")
-    if isinstance(run.coding, TableCoding) and (not file or wav):
-        raise NlbpError("this network predicts from a table: name one with --input, and no --wav")
     for written in filter(None, (output, wav)):
         if file and written.exists() and written.samefile(file):
             raise NlbpError(f"{written} is the input, and would be overwritten")
-    predictions = prediction.predict(
-        run,
-        file or words or [],
-        backend=backend and backend.lower(),
-        board=board,
-        port=port,
-        baud=baud,
-        ipa=ipa,
-    )
-    if wav:
-        speak(prediction.entries_of(predictions), wav)
+    with gathered_warnings() as warnings:
+        run = load_run(folder)
+        if isinstance(run.coding, TableCoding) and (not file or wav):
+            raise NlbpError(
+                "this network predicts from a table: name one with --input, and no --wav"
+            )
+        predictions, beside = prediction.predicted(
+            run,
+            file or words or [],
+            prediction.hardware_for(run, backend and backend.lower(), board, port, baud),
+            {"decimal": decimal, "header": header and header.lower(), "encoding": encoding},
+            missing and missing.lower(),
+            ipa=ipa,
+            keep=bool(output),
+        )
+        if wav:
+            speak(prediction.entries_of(predictions), wav)
     if output:
-        write_predictions(output, predictions)
+        write_predictions(output, predictions, beside)
     if as_json:
-        typer.echo(json.dumps({"predictions": predictions}))
+        typer.echo(json.dumps({"predictions": predictions, "warnings": warnings}))
     elif not output:
-        rows = ([str(cell) for key, cell in row.items() if key != "scores"] for row in predictions)
-        typer.echo("\n".join(map("\t".join, rows)))
+        typer.echo("\n".join(map(_line, predictions)))
+
+
+def _line(prediction: dict[str, Any]) -> str:
+    rest = [cell for key, cell in prediction.items() if key not in ("scores", "values")]
+    return "\t".join(map(str, [*prediction.get("values", {}).values(), *rest]))
 
 
 def profile(
     folder: Folder,
     data: Annotated[Path | None, typer.Option(help="Use this file for the run's data.")] = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Plot each layer's values against their fixed-point ranges, and say what to change."""
     from nlbp import profiling
 
-    found = profiling.profile(folder, data)
+    found = profiling.profile(
+        folder, data, decimal=decimal, header=header, missing=missing, encoding=encoding
+    )
     if as_json:
         typer.echo(json.dumps(found))
         return

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .options import AsJson
+from .options import AsJson, aligned
 
 if TYPE_CHECKING:
     from nlbp.runs.history import Record
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 #: A longer run shows only so many of its epochs. history.csv has them all.
 _MOST_LINES = 200
+#: Of more classes, only those with the lowest recall are shown. The JSON has them all.
+_MOST_CLASSES = 30
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 SUMMARY = "Train a network, by default in the gateware, on the virtual board."
@@ -82,6 +84,13 @@ def _report(result: "Result") -> str:
         ]
         lines += ["".join(f"{cell:{width}}" for cell in row).rstrip() for row in rows] + [""]
 
+    if summary["per_class"]:
+        lines += [*_classes(summary["per_class"], summary["test_accuracy"] is not None), ""]
+
+    def rmse(part: str) -> str | None:
+        linear = shown(summary[f"linear_{part}_rmse"], "; a linear fit has {:.4g}")
+        return shown(summary[f"{part}_rmse"], "{:.4g}" + (linear or ""))
+
     def shown(value: Any, form: str) -> str | None:
         return None if value is None else form.format(value)
 
@@ -90,10 +99,13 @@ def _report(result: "Result") -> str:
         "network": "{network}, {patterns:,} patterns, {epochs:,} epochs on {backend}".format(
             **summary
         ),
+        "inputs": summary["input_columns"] and _names(summary["input_columns"]),
         "quantisation": cost and _quantisation(cost),
         "stopped early": summary["stopped"],
         "training accuracy": shown(summary["train_accuracy"], "{:.2%}"),
         "held-out accuracy": shown(summary["test_accuracy"], "{:.2%}"),
+        "training RMSE": rmse("train"),
+        "held-out RMSE": rmse("test"),
         "error": shown(summary["error"], "{:.4f} per pattern"),
         "held-out error": shown(summary["test_error"], "{:.4f} per pattern"),
         "cycles": shown(summary["cycles_per_pattern"], "{:,.1f} per pattern"),
@@ -103,6 +115,22 @@ def _report(result: "Result") -> str:
         "run folder": summary["out"],
     }
     return "\n".join(lines + [f"{name:19}{fact}" for name, fact in facts.items() if fact])
+
+
+def _names(names: list[str]) -> str:
+    return ", ".join(names[:12]) + f" and {len(names) - 12:,} more" * (len(names) > 12)
+
+
+def _classes(scores: dict[str, dict[str, float]], held_out: bool) -> list[str]:
+    worst = set(sorted(scores, key=lambda label: scores[label]["recall"])[:_MOST_CLASSES])
+    rows = [("class", "precision", "recall", "held-out rows" if held_out else "training rows")]
+    rows += [
+        (label, f"{each['precision']:9.1%}", f"{each['recall']:6.1%}", f"{each['count']:13,}")
+        for label, each in scores.items()
+        if label in worst
+    ]
+    rest = len(scores) - len(worst)
+    return aligned(rows) + [f"and {rest:,} classes with a higher recall"] * bool(rest)
 
 
 def _quantisation(cost: dict[str, Any]) -> str:

@@ -11,7 +11,6 @@ from nlbp.runs.files import load_run
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
 from nlbp.tables.coding import INPUT_RANGE
-from nlbp.tables.columns import Scaled
 from nlbp_hdl.formats import Reals
 from nlbp_sim.curves import LOGISTIC, RELU, TANH, Curve
 from nlbp_sim.quantise import Quantiser
@@ -99,21 +98,16 @@ def export_onnx(run: Run | Path | str, path: Path | str) -> Path:
     """Write a graph from `inputs` to `outputs`, both doubles with a row per pattern.
 
     A table's numbers go in as they are, and its categories one-hot. The model's metadata names
-    the inputs and the classes. A regression's output is in the target's own units.
+    the inputs, the targets and the classes. A regression's outputs are in the targets' own units.
     """
     run = run if isinstance(run, Run) else load_run(run)
     graph, network, coding = _Graph(run), run.network, run.coding
     onnx, value, about = graph.onnx, "inputs", {}
     if isinstance(coding, TableCoding):
-        parts = [
-            (column.name, column.offset, column.scale)
-            if isinstance(column, Scaled)
-            else (f"{column.name}={label}", 0.0, 1.0)
-            for column in coding.columns
-            for label in getattr(column, "labels", [None])
-        ]
-        names, offsets, scales = zip(*parts, strict=True)
-        about = {"inputs": names, "classes": coding.labels}
+        parts = coding.parts
+        offsets, scales = [part.offset for part in parts], [part.scale for part in parts]
+        about = {"inputs": [part.name for part in parts], "classes": list(coding.labels)}
+        about["targets"] = coding.target_columns
         value = graph.node(
             "Clip", graph.node("Mul", graph.node("Sub", value, offsets), scales), *INPUT_RANGE
         )
@@ -134,10 +128,9 @@ def export_onnx(run: Run | Path | str, path: Path | str) -> Path:
             value = graph.activate(value, network.output)
         elif not network.recurrent:
             value = graph.activate(value, network.activation)
-    if isinstance(coding, TableCoding) and isinstance(coding.target, Scaled):
-        value = graph.node(
-            "Add", graph.node("Div", value, coding.target.scale), coding.target.offset
-        )
+    if isinstance(coding, TableCoding) and (targets := coding.quantities):
+        value = graph.node("Div", value, [target.scale for target in targets])
+        value = graph.node("Add", value, [target.offset for target in targets])
 
     helper = onnx.helper
     graph.nodes.append(helper.make_node("Identity", [value], ["outputs"]))

@@ -6,13 +6,18 @@ from typing import Any
 _PATTERNS = 1000
 
 
-def profile(folder: Path | str, data: Path | str | None = None) -> dict[str, Any]:
+def profile(
+    folder: Path | str, data: Path | str | None = None, **reading: str | None
+) -> dict[str, Any]:
     """Write `profile.png` into a run's folder, and return what `nlbp profile --json` prints.
 
-    `data` replaces the file that the run was trained on.
+    `data` replaces the file that the run was trained on. `reading` may give its `header`,
+    `decimal`, `encoding` and `missing`, as `train` takes them.
     """
     # Training asks this package for its warnings, so it can be imported only now.
+    from nlbp.notices import gathered_warnings
     from nlbp.runs.files import load_run
+    from nlbp.runs.remedies import Remedies
     from nlbp.training.datasets import load_dataset
     from nlbp.training.plan import rates_of
     from nlbp.training.settings import Settings
@@ -20,11 +25,16 @@ def profile(folder: Path | str, data: Path | str | None = None) -> dict[str, Any
     from .plot import plot_ranges
     from .ranges import probe_run
 
-    run = load_run(folder)
-    settings = Settings(
-        **run.settings | {"test": None} | ({"data": data, "words": None} if data else {})
-    )
-    dataset = load_dataset(settings, run.network.activation, run.coding)
+    # The run's coding knows its columns, wherever they stand in another file.
+    changes: dict[str, Any] = dict.fromkeys(("test", "ignore", "inputs"))
+    if data:
+        changes |= {"data": data} | dict.fromkeys(("words", "target", "header", "encoding"))
+    changes |= {name: value for name, value in reading.items() if value}
+    with gathered_warnings() as warnings:
+        run = load_run(folder)
+        dataset = load_dataset(
+            Settings(**run.settings | changes), run.network.activation, run.coding
+        )
     layers = probe_run(run, dataset.train, rates_of(run), _PATTERNS)
     plot_ranges(layers, path := Path(folder) / "profile.png")
     return {
@@ -37,5 +47,6 @@ def profile(folder: Path | str, data: Path | str | None = None) -> dict[str, Any
             }
             for layer in layers
         ],
-        "advice": [line for layer in layers for line in layer.advice],
+        "advice": [line for layer in layers for line in layer.advice(Remedies.of(run.settings))],
+        "warnings": warnings,
     }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nlbp.runs.remedies import Remedies, either
 from nlbp.runs.run import Run
 from nlbp_hdl.formats import Fixed, Integers
 from nlbp_sim.backend import Epoch
@@ -36,13 +37,14 @@ class LayerRanges:
             for name, (codes, number) in self.values.items()
         }
 
-    @property
-    def advice(self) -> list[str]:
+    def advice(self, flags: Remedies) -> list[str]:
+        smaller = f"lower {either(flags.rate, flags.start)}"
         remedies = {
-            "h": "lower --eta or --init, or scale the curve" if self.steep_at_ends else None,
-            "ε": "lower --lambda",
-            "δ": "lower --lambda",
-            "weights": "lower --eta, train for fewer --epochs, or add hidden units",
+            "h": f"{smaller}, or scale the curve" if self.steep_at_ends else None,
+            "ε": flags.smaller_nudge,
+            "δ": flags.smaller_nudge,
+            "weights": f"lower {either(flags.rate, '--epochs')}"
+            + f", or raise {flags.width}" * bool(flags.width),
         }
         lines = [
             f"in layer {self.number}, {share:.0%} of {name} saturate: {remedies[name]}"
@@ -53,7 +55,9 @@ class LayerRanges:
             lines.append(
                 f"in layer {self.number}, {self.zero_updates:.0%} of the updates round to zero and "
                 f"take {self.lost_change:.0%} of the learning with them: "
-                "raise --eta or --weight-bits, or use --rounding stochastic"
+                f"raise {either(flags.rate, flags.bits)}"
+                + f", or use {flags.rounding}"
+                * bool(flags.rounding)
             )
         return lines
 

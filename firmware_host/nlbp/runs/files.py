@@ -23,8 +23,8 @@ from nlbp_sim.floating.analog import Analog
 from nlbp_sim.network import Network
 from nlbp_sim.rule import Rule
 
-from .curves import SampledCurve
-from .history import Record, from_array, to_array
+from .curves import CurveMapping, SampledCurve
+from .history import Record, from_array, from_csv, to_array
 from .run import AnyCoding, Run
 
 log = logging.getLogger(__name__)
@@ -36,6 +36,9 @@ CHECKPOINT = "checkpoint.safetensors"
 HISTORY = "history.csv"
 PLOT = "learning-curve.png"
 RESULT = "result.json"
+CONFUSION = "confusion.png"
+CURVE = "activation.png"
+RUNNING = "running-error.png"
 
 
 @dataclass(frozen=True)
@@ -58,16 +61,20 @@ class _Curve(_Section):
     high: float
     #: Its points are among the weights' tensors.
     sampled: bool
+    #: How those came from a device's units, if they are not in them.
+    mapping: CurveMapping | None = None
 
     @classmethod
     def of(cls, curve: Curve) -> Self:
-        sampled = isinstance(curve, SampledCurve)
-        return cls(name=curve.name, low=curve.low, high=curve.high, sampled=sampled)
+        sampled, mapping = isinstance(curve, SampledCurve), getattr(curve, "mapping", None)
+        return cls(
+            name=curve.name, low=curve.low, high=curve.high, sampled=sampled, mapping=mapping
+        )
 
     def curve(self, tensors: Mapping[str, Reals], role: str) -> Curve:
         if self.sampled:
             points = _tensor(tensors, f"curve.{role}", (2, None))
-            return SampledCurve.of(self.name, points, (self.low, self.high))
+            return SampledCurve.of(self.name, points, (self.low, self.high), self.mapping)
         if self.name not in CURVES:
             raise NlbpError(f"there is no curve {self.name!r}")
         return CURVES[self.name]
@@ -80,6 +87,10 @@ class _Network(_Section):
     recurrent: bool
     iterations: int
     tolerance: float
+
+    @property
+    def topology(self) -> Topology:
+        return Topology(self.sizes, self.recurrent, linear_output=self.output is None)
 
 
 class Config(_Section):
@@ -125,10 +136,24 @@ def read_config(folder: Path) -> Config:
     if not (folder / CONFIG).is_file():
         raise NlbpError(f"{folder} is not a run folder: it has no {CONFIG}")
     with _reading(folder / CONFIG):
-        text = (folder / CONFIG).read_text(encoding="utf-8-sig")
-        content = json.loads(text)
-        _check_version(content.get("version") if isinstance(content, dict) else None)
-        return Config.model_validate_json(text, strict=True)
+        return Config.model_validate_json(_versioned_json(folder / CONFIG), strict=True)
+
+
+def read_result(folder: Path) -> dict[str, Any]:
+    with _reading(folder / RESULT):
+        return dict(json.loads(_versioned_json(folder / RESULT)))
+
+
+def read_history(folder: Path) -> list[Record]:
+    with _reading(folder / HISTORY):
+        return from_csv((folder / HISTORY).read_text(encoding="utf-8-sig"))
+
+
+def _versioned_json(path: Path) -> str:
+    text = path.read_text(encoding="utf-8-sig")
+    content = json.loads(text)
+    _check_version(content.get("version") if isinstance(content, dict) else None)
+    return text
 
 
 def load_run(folder: Path | str) -> Run:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from nlbp.tables import TableCoding
+from nlbp.training.settings import Settings
 from nlbp_hdl.errors import NlbpError
 
 from . import files
@@ -20,8 +22,9 @@ from .run import Run
 
 log = logging.getLogger(__name__)
 
+_PLOTS = files.PLOT, files.CONFUSION, files.CURVE, files.RUNNING
 #: In the order of removal: weights must never outlive the configuration that they belong to.
-_FILES = (files.CHECKPOINT, files.RESULT, files.WEIGHTS, files.HISTORY, files.PLOT, files.CONFIG)
+_FILES = (files.CHECKPOINT, files.RESULT, files.WEIGHTS, files.HISTORY, *_PLOTS, files.CONFIG)
 
 #: Settings that may differ on resuming: they cannot change the weights, or a digest stands in.
 _FREE = {"out", "resume", "overwrite", "port", "baud", "verify", "waveform", "monitor"} | {
@@ -30,6 +33,7 @@ _FREE = {"out", "resume", "overwrite", "port", "baud", "verify", "waveform", "mo
     "test",
     "from_",
     "activation",
+    *("activation_columns", "activation_mapping", "encoding", "header", "ignore", "inputs"),
 }
 
 
@@ -54,13 +58,17 @@ class RunFolder:
         write_whole(self.path / files.WEIGHTS, files.weights_file(so_far, finished=False))
         write_whole(self.path / files.HISTORY, to_csv(checkpoint.history).encode())
 
-    def finish(self, run: Run, history: Sequence[Record], summary: Mapping[str, object]) -> None:
-        from .plot import learning_curves  # matplotlib takes a second to load
-
+    def finish(
+        self,
+        run: Run,
+        history: Sequence[Record],
+        summary: Mapping[str, object],
+        plots: Mapping[str, bytes],
+    ) -> None:
         write_whole(self.path / files.WEIGHTS, files.weights_file(run, finished=True))
         write_whole(self.path / files.HISTORY, to_csv(history).encode())
-        title = f"{run.network.topology} on {summary['backend']}"
-        write_whole(self.path / files.PLOT, learning_curves(history, title))
+        for name, image in plots.items():
+            write_whole(self.path / name, image)
         text = json.dumps({"version": files.VERSION, **summary}, indent=2)
         write_whole(self.path / files.RESULT, f"{text}\n".encode())
 
@@ -105,15 +113,12 @@ def open_folder(
 
 def numbered_folder(parent: Path, config: Config, resume: bool) -> Path:
     """A new folder under `parent`; to resume, the latest that has this configuration."""
-    numbered = {
-        int(path.name[4:]): path for path in parent.glob("run-*") if path.name[4:].isdecimal()
-    }
-    if resume:
-        for _, path in sorted(numbered.items(), reverse=True):
-            with suppress(NlbpError):
-                if not _changes(files.read_config(path), config):
-                    return path
-    numbers = count(max(numbered, default=0) + 1)
+    numbered = numbered_folders(parent)
+    for path in numbered if resume else ():
+        with suppress(NlbpError):
+            if not _changes(files.read_config(path), config):
+                return path
+    numbers = count(int(numbered[0].name[4:]) + 1 if numbered else 1)
     parent.mkdir(parents=True, exist_ok=True)
     while True:
         path = parent / f"run-{next(numbers):03}"
@@ -122,13 +127,29 @@ def numbered_folder(parent: Path, config: Config, resume: bool) -> Path:
             return path
 
 
-def _changes(old: Config, new: Config) -> list[str]:
-    changes = [
-        f"{name.rstrip('_').replace('_', '-')} was {json.dumps(old.settings[name])} "
+def numbered_folders(parent: Path) -> list[Path]:
+    """The latest first."""
+    paths = [path for path in parent.glob("run-*") if path.name[4:].isdecimal()]
+    return sorted(paths, key=lambda path: int(path.name[4:]), reverse=True)
+
+
+def changed_settings(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    """Those that a run cannot be resumed with."""
+    # An older run has no word of a newer setting, and so had its default.
+    before = Settings().record() | dict(old)
+    return [
+        f"{name.rstrip('_').replace('_', '-')} was {json.dumps(before[name])} "
         f"and is now {json.dumps(value)}"
-        for name, value in new.settings.items()
-        if name not in _FREE and old.settings.get(name, value) != value
+        for name, value in new.items()
+        if name not in _FREE and before[name] != value
     ]
+
+
+def _changes(old: Config, new: Config) -> list[str]:
+    if isinstance(old.coding, TableCoding) and isinstance(new.coding, TableCoding):
+        coding = new.coding.model_copy(update={"origin": old.coding.origin})
+        new = new.model_copy(update={"coding": coding})
+    changes = changed_settings(old.settings, new.settings)
     changes = changes or [
         f"the {name} changed" for name in new.digests if old.digests.get(name) != new.digests[name]
     ]

@@ -62,3 +62,11 @@ def to_csv(history: Sequence[Record]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([Record._fields, *history])
     return text.getvalue()
+
+
+def from_csv(text: str) -> list[Record]:
+    """The inverse of `to_csv`."""
+    header, *rows = [row for row in csv.reader(io.StringIO(text)) if any(row)] or [[]]
+    if tuple(header) != Record._fields:
+        raise ValueError("its header is not the one that train writes")
+    return from_array(np.array([[float(cell or "nan") for cell in row] for row in rows]))

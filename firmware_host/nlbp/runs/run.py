@@ -15,6 +15,8 @@ from nlbp_sim.floating.analog import Analog
 from nlbp_sim.network import Network
 from nlbp_sim.rule import Rule
 
+from .curves import mapping_of
+
 #: How the user's data becomes patterns. None means that they came as patterns.
 AnyCoding = TableCoding | Coding | None
 
@@ -39,6 +41,27 @@ class Run:
     def weights(self) -> list[Reals]:
         """A (units, 1 + inputs) matrix per layer, the bias first; then any recurrent matrix."""
         return self.state.weights
+
+    @property
+    def device_weights(self) -> list[Reals]:
+        """`weights` for neurons that are the measured device itself, in its units.
+
+        Each sum is then the device's input, and the next layer takes the device's output.
+        """
+        curves, matrices = self.network.curves, self.network.topology.matrices
+        converted = [np.array(weights) for weights in self.weights]
+        biased = {m.layer: w for m, w in zip(matrices, converted, strict=True) if m.has_bias}
+        for matrix, weights in zip(matrices, converted, strict=True):
+            source = matrix.layer - (not matrix.recurrent)
+            below = mapping_of(curves[source] if source >= 0 else None)
+            synapses = weights[:, int(matrix.has_bias) :]
+            synapses *= below.output_scale
+            biased[matrix.layer][:, 0] -= synapses.sum(axis=1) * below.output_offset
+        for matrix, weights in zip(matrices, converted, strict=True):
+            own = mapping_of(curves[matrix.layer])
+            weights /= own.input_scale
+            weights[:, 0] += own.input_offset * matrix.has_bias
+        return converted
 
     @property
     def weights_sha256(self) -> str:

@@ -6,13 +6,13 @@ import re
 import zipfile
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nlbp.tables.cells import ColumnBuilder
 from nlbp.tables.table import MAX_FILE_BYTES, Column, Table, check_size, folded, listed
 from nlbp_hdl.errors import NlbpError
 
@@ -50,7 +50,7 @@ def read_npz(path: Path, part: Part | None) -> Table:
     if input_name is None or (arrays[input_name].ndim == 1 and len(arrays) > 2):
         # No block of inputs: each array is a column.
         columns = {name: _single_column(str(path), name, a) for name, a in arrays.items()}
-        return _assemble(str(path), columns, {}, {})
+        return replace(_assemble(str(path), columns, {}, {}), block=False)
 
     inputs = arrays.pop(input_name)
     targets = {
@@ -94,17 +94,31 @@ def _assemble(
     targets: dict[str, NDArray[Any]],
     aliases: dict[str, str],
 ) -> Table:
-    columns = inputs | {name: _single_column(source, name, a) for name, a in targets.items()}
+    outputs: dict[str, Column] = {}
+    groups = {INPUT: tuple(inputs)}
+    for name, array in targets.items():
+        if array.ndim == 2 and array.shape[1] > 1 and not _is_one_hot(array):
+            outputs |= (several := _columns(source, name, array))
+            groups |= {alias: tuple(several) for alias in aliases if aliases[alias] == name}
+            groups[name] = tuple(several)
+        else:
+            outputs[name] = _single_column(source, name, array)
+    aliases = {alias: name for alias, name in aliases.items() if name in outputs}
+    columns = inputs | outputs
     (first, count), *others = ((name, len(column.cells)) for name, column in columns.items())
     for name, other in others:
         if other != count:
             raise NlbpError(f"{source}: {first!r} has {count} rows, but {name!r} has {other}")
-    return Table(columns, np.arange(count), source, aliases, frozenset(targets))
+    return Table(columns, np.arange(count), source, aliases, frozenset(outputs), groups, block=True)
+
+
+def _is_one_hot(array: NDArray[Any]) -> bool:
+    return bool(np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all())
 
 
 def _single_column(source: str, name: str, array: NDArray[Any]) -> Column:
     if array.ndim == 2 and array.shape[1] > 1:
-        if not (np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all()):
+        if not _is_one_hot(array):
             raise NlbpError(f"{source}: {name!r} must be one value a row, or one-hot rows")
         array = array.argmax(axis=1)
     column, *others = _columns(source, name, array).values()
@@ -123,8 +137,13 @@ def _columns(source: str, name: str, array: NDArray[Any]) -> dict[str, Column]:
     names = [f"{name}{place}" for place in range(len(by_column))]
     if array.dtype.kind in "biuf":
         return {n: Column(cells) for n, cells in zip(names, by_column, strict=True)}
+    import polars as pl
+
+    from nlbp.tables.cells import ColumnBuilder
+
     builder = ColumnBuilder(source, names, mark=".")
-    builder.add([[_text(cell) for cell in cells] for cells in by_column], range(len(array)))
+    texts = [pl.Series([_text(cell) for cell in cells], dtype=pl.String) for cells in by_column]
+    builder.add(texts, np.arange(len(array)))
     return dict(zip(names, builder.finish(), strict=True))
 
 

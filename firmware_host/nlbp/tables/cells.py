@@ -4,14 +4,34 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from nlbp.tables.numbers import DecimalMark, parse_numbers, possible_marks, shown_mark
-from nlbp.tables.table import MAX_CATEGORIES, Column, spelt
+from nlbp.tables.table import MAX_CATEGORIES, MISSING, Column, is_missing, spelt
 from nlbp_hdl.errors import NlbpError
 
 _ODDITIES_KEPT = 1000
 _CELLS_FOR_MARK = 2000
+#: No number holds one of these, so names and time stamps need no closer look.
+_NO_NUMBER = r"[a-df-zA-DF-Z:/_]|\d-\d"
+
+
+def to_numbers(cells: pl.Series, mark: DecimalMark) -> NDArray[np.float64]:
+    """`parse_number` of each cell. Polars does the plain ones."""
+    plain = cells if mark == "." else cells.str.replace_many([".", ","], ["?", "."])
+    numbers = plain.cast(pl.Float64, strict=False)
+    if numbers.has_nulls():
+        numbers = plain.str.strip_chars().cast(pl.Float64, strict=False)
+    found = numbers.to_numpy()
+    if len(odd := np.flatnonzero(~np.isfinite(found))):
+        found = found.copy()
+        found[odd] = np.nan
+        odd = odd[~cells[odd].str.contains(_NO_NUMBER).to_numpy()]
+        texts = cells[odd].unique()
+        values = pl.Series(parse_numbers(texts.to_list(), mark))
+        found[odd] = cells[odd].replace_strict(texts, values, return_dtype=pl.Float64).to_numpy()
+    return found
 
 
 class _Growing:
@@ -21,29 +41,57 @@ class _Growing:
         self.name = name
         self.codes: dict[str, int] = {}
         self.blocks: list[NDArray[Any]] = []
-        #: Set when the blocks turn into numbers.
+        #: The numbers that take the blocks' place, with room for the rows to come.
+        self._numbers, self._count = np.empty(0), 0
+        #: Set when that happens.
         self.mark: DecimalMark | None = None
         self.oddities: dict[int, str] = {}
+        #: From then on: the rows whose cells are missing.
+        self.absent: list[NDArray[np.int64]] = []
+        #: The cells seen so far as the file has them, and the code of each.
+        self._seen, self._seen_codes = pl.Enum([]), np.zeros(0, dtype=np.int64)
 
     def shown_mark(self) -> DecimalMark | None:
         return self.mark or shown_mark(list(self.codes)[:_CELLS_FOR_MARK])
 
-    def add(self, cells: Sequence[str], rows: Sequence[int]) -> None:
+    def add(self, cells: pl.Series, rows: NDArray[np.int64], expected: int) -> None:
         if not self.mark:
-            codes = [self.codes.setdefault(spelt(cell), len(self.codes)) for cell in cells]
-            self.blocks.append(np.array(codes, dtype=np.min_scalar_type(len(self.codes))))
+            self.blocks.append(self._coded(cells))
             return
-        numbers = parse_numbers(cells, self.mark)
-        for place in np.flatnonzero(np.isnan(numbers))[: _ODDITIES_KEPT - len(self.oddities)]:
-            self.oddities[rows[place]] = cells[place].strip()
-        self.blocks.append(numbers)
+        numbers, start = to_numbers(cells, self.mark), self._count
+        self._count += len(numbers)
+        if self._count > len(self._numbers):
+            kept, self._numbers = self._numbers[:start], np.empty(max(expected, 2 * self._count))
+            self._numbers[:start] = kept
+        self._numbers[start : self._count] = numbers
+        if len(odd := np.flatnonzero(np.isnan(numbers))):
+            texts = cells[odd].str.strip_chars()
+            self.absent.append(rows[odd][texts.str.to_lowercase().is_in(MISSING).to_numpy()])
+            room = _ODDITIES_KEPT - len(self.oddities)
+            self.oddities.update(zip(rows[odd[:room]].tolist(), texts[:room], strict=True))
+
+    def cells(self) -> NDArray[Any]:
+        return self._numbers[: self._count] if self.mark else np.concatenate(self.blocks)
+
+    def _coded(self, cells: pl.Series) -> NDArray[Any]:
+        places = cells.cast(self._seen, strict=False)
+        if places.has_nulls():
+            new = cells.filter(places.is_null()).unique(maintain_order=True)
+            codes = [self.codes.setdefault(spelt(cell), len(self.codes)) for cell in new.to_list()]
+            self._seen = pl.Enum(pl.concat([self._seen.categories, new]))
+            self._seen_codes = np.append(self._seen_codes, codes)
+            places = cells.cast(self._seen)
+        kind = np.min_scalar_type(len(self.codes))
+        return self._seen_codes.astype(kind)[places.to_physical().to_numpy()]
 
     def forget_spellings(self, mark: DecimalMark, rows: NDArray[np.int64]) -> None:
-        spellings, codes = list(self.codes), np.concatenate(self.blocks)
-        numbers = parse_numbers(spellings, mark)[codes]
+        spellings, codes = list(self.codes), self.cells()
+        numbers = to_numbers(pl.Series(spellings), mark)[codes]
         for place in np.flatnonzero(np.isnan(numbers))[:_ODDITIES_KEPT]:
             self.oddities[int(rows[place])] = spellings[codes[place]]
-        self.mark, self.blocks, self.codes = mark, [numbers], {}
+        self.absent = [rows[np.array([is_missing(spelling) for spelling in spellings])[codes]]]
+        self.mark, self.blocks, self.codes, self._seen = mark, [], {}, pl.Enum([])
+        self._numbers, self._count = numbers, len(numbers)
 
 
 class ColumnBuilder:
@@ -65,21 +113,28 @@ class ColumnBuilder:
     def row_numbers(self) -> NDArray[np.int64]:
         return np.concatenate(self._rows)
 
-    def add(self, columns: Sequence[Sequence[str]], rows: Sequence[int]) -> None:
-        self._rows.append(np.array(rows, dtype=np.int64))
+    def add(self, columns: Sequence[pl.Series], rows: NDArray[np.int64], expected: int = 0) -> None:
+        """`expected` is a guess at the rows in all. A good one spares copying the numbers."""
+        if not self._rows and len(rows) > _CELLS_FOR_MARK:
+            # A few rows show which columns are numbers, and those then skip the spellings.
+            for part in slice(_CELLS_FOR_MARK), slice(_CELLS_FOR_MARK, None):
+                self.add([cells[part] for cells in columns], rows[part], expected)
+            return
+        self._rows.append(rows)
         for column, cells in zip(self._columns, columns, strict=True):
-            column.add(cells, rows)
+            column.add(cells, rows, expected)
         if varied := [column for column in self._columns if len(column.codes) > MAX_CATEGORIES]:
             for column, mark in zip(varied, self._marks(varied), strict=True):
                 column.forget_spellings(mark, self.row_numbers)
 
     def finish(self) -> list[Column]:
-        finished = []
+        finished, rows = [], self.row_numbers
         for column, mark in zip(self._columns, self._marks(self._columns), strict=True):
-            cells, column.blocks = np.concatenate(column.blocks), []
+            cells, column.blocks = column.cells(), []
             spellings = tuple(column.codes)
             numbers = tuple(parse_numbers(spellings, mark).tolist())
-            finished.append(Column(cells, spellings, numbers, column.oddities))
+            absent = np.isin(rows, np.concatenate(column.absent)) if column.oddities else None
+            finished.append(Column(cells, spellings, numbers, column.oddities, absent))
         return finished
 
     def _marks(self, wanted: list[_Growing]) -> list[DecimalMark]:
@@ -95,10 +150,10 @@ class ColumnBuilder:
         other = "," if self._likely_mark == "." else "."
         for spelling, code in column.codes.items():
             if other in spelling and possible_marks(spelling):
-                row = self.row_numbers[np.argmax(np.concatenate(column.blocks) == code)]
+                row = self.row_numbers[np.argmax(column.cells() == code)]
                 raise NlbpError(
                     f"{self._source}, row {row}, column {column.name!r}: in {spelling!r}, "
                     f"{other!r} could mark decimals or thousands. Save the numbers without "
-                    "thousands separators, or with four decimals, or train with --decimal."
+                    "thousands separators, or with four decimals, or give --decimal."
                 )
         return self._likely_mark

@@ -1,15 +1,17 @@
 """Table rows to patterns, and a network's outputs back to labels or values."""
 
+from collections.abc import Sequence
 from itertools import accumulate
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from nlbp.tables.arrays import TARGET, table_from_arrays
-from nlbp.tables.columns import Categories, Scaled, fit_inputs, holds_text
-from nlbp.tables.table import Table
+from nlbp.tables.columns import Categories, Scaled, fit_inputs, holds_text, warn_of_typos
+from nlbp.tables.series import Series, Windows
+from nlbp.tables.table import Table, listed
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.patterns import Patterns
 
@@ -26,11 +28,38 @@ _TARGET_REACH = 3.0
 _MOST_NUMBERED_CLASSES = 30
 
 
+class Part(NamedTuple):
+    """One input: (x − offset) · scale of a column's number, or 1 if it holds `label`."""
+
+    column: str
+    label: str | None
+    #: In a series, the rows by which it lies before the window's last.
+    lag: int
+    offset: float
+    scale: float
+
+    @property
+    def name(self) -> str:
+        text = self.column if self.label is None else f"{self.column}={self.label}"
+        return f"{text}[t-{self.lag}]" if self.lag else text
+
+
+class Origin(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    #: All of the file's columns, in order.
+    columns: tuple[str, ...]
+    #: Whether it had a header.
+    named: bool
+    #: What stands in for each input's missing values.
+    fills: dict[str, float | str]
+
+
 class TableCoding(BaseModel):
     """What training rows decided about a table: saved with a run, and applied to any other rows.
 
     Two classes have one output, high for the second label. More have one output each.
-    Regression has one, which should be linear.
+    A regression has one for each target.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -41,31 +70,52 @@ class TableCoding(BaseModel):
     #: The targets for a class's absence and presence.
     low: float = -1.0
     high: float = 1.0
+    #: A regression's targets after the first.
+    more_targets: tuple[Scaled, ...] = ()
+    series: Series | None = None
+    #: The training file, for reading others like it. It has no part in the patterns.
+    origin: Origin | None = None
 
     @classmethod
     def fit(
         cls,
         table: Table,
-        target: str,
+        target: str | Sequence[str],
         *,
         low: float = -1.0,
         high: float = 1.0,
         task: Task | None = None,
         classes: ArrayLike | None = None,
+        inputs: Sequence[str] | None = None,
+        vocabulary: Table | None = None,
     ) -> Self:
-        """Fit on training rows. `classes` lists all labels, where these rows may lack some."""
+        """Fit on training rows. `inputs` default to all other columns.
+
+        Where these rows may lack some labels, `classes` lists those of the target, and
+        `vocabulary` is a larger table that has all.
+        """
         if task not in (None, *get_args(Task)):
             raise NlbpError(f"the task must be 'classification' or 'regression', not {task!r}")
         if not low < high:
             raise NlbpError(f"the low target {low} must be below the high one, {high}")
         if not len(table):
             raise NlbpError(f"{table.source}: no rows are left to train on")
-        target = table.find(target)
-        coded_target = _fit_target(table, target, task, classes)
-        names = [name for name in table.columns if name != target and name not in table.not_inputs]
-        if not (columns := fit_inputs(table, names)):
-            raise NlbpError(f"{table.source} has no input column beside {target!r}")
-        return cls(columns=tuple(columns), target=coded_target, low=low, high=high)
+        vocabulary = vocabulary or table
+        targets = [table.find(name) for name in ([target] if isinstance(target, str) else target)]
+        if len(targets) > 1:
+            if task == "classification" or any(holds_text(table, name) for name in targets):
+                raise NlbpError(
+                    f"{table.source}: several targets must all be quantities. "
+                    f"For classes, choose one of {listed(targets)}"
+                )
+            task = "regression"
+        first = _fit_target(table, targets[0], task, classes, vocabulary)
+        if inputs is None:
+            inputs = [n for n in table.columns if n not in targets and n not in table.not_inputs]
+        if not (columns := fit_inputs(table, inputs, vocabulary)):
+            raise NlbpError(f"{table.source} has no input column beside {listed(targets)}")
+        more = tuple(_fit_quantity(table, name) for name in targets[1:])
+        return cls(columns=tuple(columns), target=first, low=low, high=high, more_targets=more)
 
     @classmethod
     def fit_arrays(
@@ -84,11 +134,47 @@ class TableCoding(BaseModel):
 
     @property
     def inputs(self) -> int:
+        return self._row_inputs * (self.series.window if self.series else 1)
+
+    @property
+    def _row_inputs(self) -> int:
         return sum(column.width for column in self.columns)
 
     @property
+    def input_columns(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def target_columns(self) -> list[str]:
+        return [self.target.name, *(target.name for target in self.more_targets)]
+
+    @property
+    def quantities(self) -> tuple[Scaled, ...]:
+        """A regression's targets. Empty for classes."""
+        return (self.target, *self.more_targets) if isinstance(self.target, Scaled) else ()
+
+    @property
+    def reconstructs(self) -> bool:
+        """Whether the targets are among the inputs of their own row, as in an autoencoder."""
+        now = self.series is None or self.series.ahead == 0
+        return self.regression and now and set(self.target_columns) <= set(self.input_columns)
+
+    @property
+    def parts(self) -> list[Part]:
+        """What each input of the network is, in order."""
+        window = self.series.window if self.series else 1
+        return [
+            Part(column.name, None, lag, column.offset, column.scale)
+            if isinstance(column, Scaled)
+            else Part(column.name, label, lag, 0.0, 1.0)
+            for lag in reversed(range(window))
+            for column in self.columns
+            for label in getattr(column, "labels", [None])
+        ]
+
+    @property
     def output_count(self) -> int:
-        return len(self.labels) if len(self.labels) > 2 else 1
+        return len(self.labels) if len(self.labels) > 2 else 1 + len(self.more_targets)
 
     @property
     def regression(self) -> bool:
@@ -101,27 +187,38 @@ class TableCoding(BaseModel):
 
     def encode(self, table: Table, targets: bool = True) -> Patterns:
         """Columns are matched by name, and others are ignored."""
+        rows = self.encode_rows(table, targets)
+        if self.series is None:
+            return rows
+        return Windows.over(rows, self.series, self.series.ends(table.source, len(table), targets))
+
+    def encode_rows(self, table: Table, targets: bool = True) -> Patterns:
+        """Each row by itself, even in a series."""
         # One-hot columns with many categories are smaller as (index, value) pairs.
-        sparse = self.inputs > 2 * len(self.columns)
-        shape = (len(table), len(self.columns) if sparse else self.inputs)
+        sparse = self._row_inputs > 2 * len(self.columns)
+        shape = (len(table), len(self.columns) if sparse else self._row_inputs)
         values = np.zeros(shape, dtype=np.float32)
         indices = np.zeros(shape, dtype=np.int32) if sparse else None
         starts = accumulate((column.width for column in self.columns), initial=0)
         for place, (column, start) in enumerate(zip(self.columns, starts, strict=False)):
+            rows: Any = slice(None)
             index: Any = start
             value: Any = 1.0
             if isinstance(column, Scaled):
                 value = np.clip(column.encode(table), *INPUT_RANGE)
             else:
-                index = start + column.encode(table)
+                rows, index = np.arange(len(table)), start + column.encode(table)
             if indices is not None:
                 values[:, place], indices[:, place] = value, index
             else:
-                values[np.arange(len(table)), index] = value
-        return Patterns(self.inputs, values, indices, self._targets(table) if targets else None)
+                values[rows, index] = value
+        return Patterns(self._row_inputs, values, indices, self.targets(table) if targets else None)
 
     def decode(self, outputs: ArrayLike) -> list[dict[str, Any]]:
-        """For each row, `label` and `scores`, or `value`."""
+        """For each row, `label` and `scores`, or `value`, or with several targets `values`."""
+        if self.more_targets:
+            names, rows = self.target_columns, self.values(outputs).tolist()
+            return [{"values": dict(zip(names, row, strict=True))} for row in rows]
         if self.regression:
             return [{"value": value} for value in self.values(outputs).tolist()]
         return [
@@ -148,10 +245,12 @@ class TableCoding(BaseModel):
         return np.clip(self._shares(outputs), 0.0, 1.0)
 
     def values(self, outputs: ArrayLike) -> NDArray[np.float64]:
-        """Regression outputs in the target column's units."""
-        if not isinstance(self.target, Scaled):
+        """Regression outputs in the targets' units: one a row, or (rows, targets) for several."""
+        if not self.regression:
             raise ValueError("classes have no values")
-        return self._checked(outputs)[:, 0] / self.target.scale + self.target.offset
+        offsets, scales = np.transpose([(each.offset, each.scale) for each in self.quantities])
+        values = self._checked(outputs) / scales + offsets
+        return values if self.more_targets else values[:, 0]
 
     def _checked(self, outputs: ArrayLike) -> NDArray[np.float64]:
         array = np.asarray(outputs, dtype=np.float64)
@@ -163,25 +262,31 @@ class TableCoding(BaseModel):
         shares = (self._checked(outputs) - self.low) / (self.high - self.low)
         return np.hstack([1 - shares, shares]) if self.output_count == 1 else shares
 
-    def _targets(self, table: Table) -> NDArray[np.float32]:
-        coded = self.target.encode(table)[:, None]
+    def targets(self, table: Table) -> NDArray[np.float32]:
+        """(rows, outputs)."""
         if self.regression:
-            return coded.astype(np.float32)
+            return np.column_stack([each.encode(table).astype("f") for each in self.quantities])
+        coded = self.target.encode(table)[:, None]
         present = coded == np.arange(len(self.labels))[-self.output_count :]
         return np.where(present, np.float32(self.high), np.float32(self.low))
 
 
+def _fit_quantity(table: Table, name: str) -> Scaled:
+    scaled = Scaled.standardising(name, table.numbers(name), _TARGET_REACH)
+    return scaled if scaled.scale else scaled.model_copy(update={"scale": 1.0})
+
+
 def _fit_target(
-    table: Table, name: str, task: Task | None, classes: ArrayLike | None
+    table: Table, name: str, task: Task | None, classes: ArrayLike | None, vocabulary: Table
 ) -> Scaled | Categories:
     if classes is not None:
         table = table_from_arrays(classes, names=["classes"])
         categories = Categories.fit(table, "classes").model_copy(update={"name": name})
-    elif (task or _guess_task(table, name)) == "classification":
-        categories = Categories.fit(table, name)
+    elif (task or guess_task(table, name)) == "classification":
+        categories = Categories.fit(vocabulary, name)
+        warn_of_typos(vocabulary, name, classes=True)
     else:
-        scaled = Scaled.standardising(name, table.numbers(name), _TARGET_REACH)
-        return scaled if scaled.scale else scaled.model_copy(update={"scale": 1.0})
+        return _fit_quantity(table, name)
     if len(categories.labels) < 2:
         raise NlbpError(
             f"{table.source}, column {name!r}: the training rows have only one class, "
@@ -190,7 +295,7 @@ def _fit_target(
     return categories
 
 
-def _guess_task(table: Table, name: str) -> Task:
+def guess_task(table: Table, name: str) -> Task:
     if holds_text(table, name):
         return "classification"
     distinct = np.unique(table.numbers(name))

@@ -1,7 +1,9 @@
 """How one column is coded: scaled if it holds numbers, numbered if it holds categories."""
 
+import difflib
 import logging
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, Self
@@ -23,6 +25,10 @@ _NUMBERED_CATEGORIES = 12
 
 #: With fewer rows, a column of distinct words need not be an identifier.
 _ROWS_FOR_IDENTIFIER = 20
+
+#: A class of one row is suspect where others have this many.
+_USUAL_CLASS = 5
+_MOST_DOUBTS = 8
 
 _PIXELS_AT_LEAST = 16
 _PIXEL_ZEROS = 0.25
@@ -123,8 +129,8 @@ def holds_text(table: Table, name: str) -> bool:
     if not not_numbers.any():
         return False
     if not column.spellings:
-        words = sum(not is_missing(text) for text in column.oddities.values())
-        return not_numbers.mean() > 0.5 and 2 * words > len(column.oddities)
+        present = ~column.missing()
+        return bool(2 * (not_numbers & present).sum() > present.sum())
     spellings, numbers, codes = column.distinct()
     counts, is_number = np.bincount(codes), ~np.isnan(numbers)
     is_word = ~is_number & ~np.array([is_missing(spelling) for spelling in spellings])
@@ -133,21 +139,55 @@ def holds_text(table: Table, name: str) -> bool:
     return bool(counts[is_word].sum() > max(counts[is_number].sum() / 10, is_number.any()))
 
 
-def fit_inputs(table: Table, names: Sequence[str]) -> list[Scaled | Categories]:
+def warn_of_typos(table: Table, name: str, classes: bool) -> None:
+    """A label that is mistyped once would become a category of its own."""
+    spellings, numbers, codes = table.columns[name].distinct()
+    counts = dict(zip(spellings, np.bincount(codes).tolist(), strict=True))
+    alike = Counter(map(folded, spellings))
+    usual = np.median(list(counts.values())) if len(counts) > 2 else max(counts.values())
+    doubts = []
+    for place in np.argsort(list(counts.values()), kind="stable")[:_MOST_DOUBTS]:
+        label = spellings[place]
+        count, near = counts[label], []
+        if alike[folded(label)] > 1:
+            continue  # letter case has a warning of its own
+        if np.isnan(numbers[place]):
+            # `fault 2` is no slip for `fault 1`.
+            common = {
+                folded(other): other
+                for other in spellings
+                if counts[other] >= (4 if count <= 2 else 50) * count
+                and re.sub(r"\d", "", other) != re.sub(r"\d", "", label)
+            }
+            near = [common[n] for n in difflib.get_close_matches(folded(label), common, 1, 0.65)]
+        if near or (classes and count == 1 and usual >= _USUAL_CLASS):
+            row = table.row_numbers[np.argmax(codes == place)]
+            times = f"only in row {row}" if count == 1 else f"in {count} rows, from row {row}"
+            doubts.append(f"{label[:40]!r} is {times}" + "".join(f" ({n!r}?)" for n in near))
+    if doubts:
+        log.warning(
+            "%s, column %r: %s. A mistyped label counts as a %s of its own",
+            *(table.source, name, "; ".join(doubts), "class" if classes else "category"),
+        )
+
+
+def fit_inputs(table: Table, names: Sequence[str], vocabulary: Table) -> list[Scaled | Categories]:
+    """Scales come from `table`, and categories from `vocabulary`."""
     text = {name for name in names if holds_text(table, name)}
     pixel_scale = _pixel_scale(table, [name for name in names if name not in text])
     fitted: list[Scaled | Categories] = []
     for name in names:
         if name not in text:
             fitted.append(_scaled(name, table.numbers(name), pixel_scale))
-        elif _is_identifier(table, name):
+        elif is_identifier(table, name):
             log.warning(
                 "%s: left out column %r: it is neither numbers nor a few categories",
                 table.source,
                 name,
             )
         else:
-            fitted.append(categories := Categories.fit(table, name))
+            fitted.append(categories := Categories.fit(vocabulary, name))
+            warn_of_typos(vocabulary, name, classes=False)
             if categories.numbers[0] is not None:
                 log.warning(
                     "%s, column %r: numbers and words (%r) both count as categories",
@@ -158,7 +198,7 @@ def fit_inputs(table: Table, names: Sequence[str]) -> list[Scaled | Categories]:
     return fitted
 
 
-def _is_identifier(table: Table, name: str) -> bool:
+def is_identifier(table: Table, name: str) -> bool:
     """Names, time stamps and remarks hardly repeat, so a new row would match none of them."""
     column = table.columns[name]
     if not column.spellings:

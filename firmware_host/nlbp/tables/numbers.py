@@ -21,6 +21,8 @@ _PRINTED = {
     )
     for mark, other in (".,", ",.")
 }
+#: Three decimals could be a thousand, and are not plain.
+_PLAIN_DECIMAL = re.compile(r"-?\d+([.,])(\d\d?|\d{4,})")
 _CURRENCY = re.compile(r"\s?[$€£¥₹]\s?")
 
 
@@ -47,6 +49,8 @@ def possible_marks(text: str) -> list[DecimalMark]:
     """The decimal marks under which a cell is a number."""
     if text.isdecimal():
         return list(_MARKS)
+    if plain := _PLAIN_DECIMAL.fullmatch(text):
+        return ["." if plain[1] == "." else ","]
     return [mark for mark in _MARKS if not math.isnan(parse_number(text, mark))]
 
 

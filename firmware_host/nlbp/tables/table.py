@@ -1,15 +1,19 @@
 """A table in memory, with enough of its origin to point at a faulty cell."""
 
 import difflib
+import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nlbp_hdl.errors import NlbpError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 MAX_CELLS = 500_000_000
 MAX_COLUMNS = 65_536
@@ -21,11 +25,11 @@ MAX_CATEGORIES = 1000
 #: Beyond this, a variance would overflow.
 _MAX_MAGNITUDE = 1e100
 
-_MISSING = {"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#div/0!", "#value!", "#ref!"}
+MISSING = ("", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#div/0!", "#value!", "#ref!")
 
 
 def is_missing(text: str) -> bool:
-    return text.lower() in _MISSING
+    return text.lower() in MISSING
 
 
 def spelt(text: str) -> str:
@@ -36,6 +40,16 @@ def spelt(text: str) -> str:
 def folded(text: str) -> str:
     """What is left of a name when letter case, spacing and Unicode's form do not count."""
     return " ".join(spelt(text).casefold().split())
+
+
+def words_of(name: str) -> str:
+    """`PassengerId` and `passenger_id` both give `passenger id`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def unnamed(place: int) -> str:
+    """The name of a column that has none, counted from 0."""
+    return f"column{place + 1}"
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:
@@ -63,6 +77,17 @@ class Column:
     spelt_numbers: tuple[float, ...] = ()
     #: Without spellings: the text of the first few cells that are no number, by row number.
     oddities: Mapping[int, str] = field(default_factory=dict)
+    #: Without spellings: which cells are missing. None means those that are no number.
+    absent: NDArray[np.bool_] | None = None
+
+    def take(self, rows: NDArray[np.intp] | slice) -> "Column":
+        absent = None if self.absent is None else self.absent[rows]
+        return replace(self, cells=self.cells[rows], absent=absent)
+
+    def missing(self) -> NDArray[np.bool_]:
+        if self.spellings:
+            return np.array([is_missing(spelling) for spelling in self.spellings])[self.cells]
+        return np.isnan(self.numbers()) if self.absent is None else self.absent
 
     def numbers(self) -> NDArray[np.float64]:
         if self.spellings:
@@ -78,6 +103,28 @@ class Column:
         return Distinct(spellings, present.astype(np.float64), codes)
 
 
+class _Taken(Mapping[str, Column]):
+    """Some rows of other columns. Only the column in use is copied, and never the whole table."""
+
+    def __init__(self, columns: Mapping[str, Column], rows: NDArray[np.intp] | slice) -> None:
+        self._columns, self._rows = columns, rows
+        self._latest: dict[str, Column] = {}
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._latest:
+            self._latest = {name: self._columns[name].take(self._rows)}
+        return self._latest[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+
 @dataclass(frozen=True)
 class Table:
     """Named columns of one length. A cell is checked only when a coding uses it."""
@@ -90,25 +137,55 @@ class Table:
     aliases: Mapping[str, str] = field(default_factory=dict)
     #: Columns that may be the target, but never an input.
     not_inputs: frozenset[str] = frozenset()
+    #: Names that stand for several columns, as an array's does.
+    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    #: Whether the file names its columns. If not, they are column1, column2 and so on.
+    named: bool = True
+    #: Whether the columns are a block of an array, so that all of them are meant as inputs.
+    block: bool = False
+    #: Columns that are known to be row names, because the header gives them no name.
+    row_names: frozenset[str] = frozenset()
+    #: Cells as the file has them: those of time stamps, and of the columns that were asked for.
+    verbatim: Mapping[str, "pl.Series"] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.row_numbers)
 
     def take(self, rows: ArrayLike | slice) -> "Table":
         """The given rows, by indices, mask or slice. Messages keep their original numbers."""
-        chosen = np.arange(len(self))[rows]  # type: ignore[index]
-        columns = {name: replace(c, cells=c.cells[chosen]) for name, c in self.columns.items()}
-        return replace(self, columns=columns, row_numbers=self.row_numbers[chosen])
+        chosen = rows if isinstance(rows, slice) else np.arange(len(self))[np.asarray(rows)]
+        return replace(
+            self,
+            columns=_Taken(self.columns, chosen),
+            row_numbers=self.row_numbers[chosen],
+            verbatim={name: cells[chosen] for name, cells in self.verbatim.items()},
+        )
 
-    def find(self, name: str) -> str:
+    def renamed(self, names: Sequence[str]) -> "Table":
+        new = dict(zip(self.columns, names, strict=True))
+        return replace(
+            self,
+            columns={new[name]: column for name, column in self.columns.items()},
+            verbatim={new[name]: cells for name, cells in self.verbatim.items()},
+            named=True,
+        )
+
+    def lookup(self, name: str) -> str | None:
         """The column that `name` means, whatever its letter case and spacing."""
         if name in self.columns:
             return name
         matches = [other for other in self.columns if folded(other) == folded(name)]
-        if len(matches) == 1:
-            return matches[0]
-        if folded(name) in self.aliases:
-            return self.aliases[folded(name)]
+        return matches[0] if len(matches) == 1 else self.aliases.get(folded(name))
+
+    def find(self, name: str) -> str:
+        """`lookup`, for a column that must be there."""
+        if found := self.lookup(name):
+            return found
+        if not self.named:
+            raise NlbpError(
+                f"{self.source} has no column {name!r}, as it has no header: give a number from "
+                f"1 to {len(self.columns)}, or last. If its first row is names, give --header yes"
+            )
         close = difflib.get_close_matches(name, self.columns, n=1)
         raise NlbpError(
             f"{self.source} has no column {name!r}"
@@ -116,10 +193,33 @@ class Table:
             + f": its header names {listed(self.columns)}"
         )
 
-    def numbers(self, name: str) -> NDArray[np.float64]:
-        """A column that must hold a number in every row."""
+    def select(self, choice: str | Sequence[str]) -> list[str]:
+        """The columns that a flag names: by name, by number from 1, as a range, or as `last`."""
+        if isinstance(choice, str):
+            whole = self.lookup(choice)
+            choice = [whole] if whole else [part for part in choice.split(",") if part.strip()]
+        if not choice:
+            self.find("")
+        return list(dict.fromkeys(name for part in choice for name in self._meant(part)))
+
+    def _meant(self, part: str) -> list[str]:
+        span = re.fullmatch(r"(\d{1,9}|last)(?: ?- ?(\d{1,9}|last))?", folded(part))
+        if not self.lookup(part) and folded(part) in self.groups:
+            return list(self.groups[folded(part)])
+        if self.lookup(part) or not span:
+            return [self.find(part)]
+        names = list(self.columns)
+        first, last = (len(names) if end == "last" else int(end) for end in span.groups(span[1]))
+        if not 1 <= first <= last <= len(names):
+            raise NlbpError(f"{self.source} has columns 1 to {len(names)}, and no {part.strip()}")
+        return names[first - 1 : last]
+
+    def numbers(self, name: str, rows: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
+        """A column that must hold a number in every row, or in those that are marked."""
         numbers = self.columns[name].numbers()
         usable = np.abs(numbers) <= _MAX_MAGNITUDE
+        if rows is not None:
+            usable |= ~rows
         if not usable.all():
             row = int(np.argmin(usable))
             problem = "is not a number" if np.isnan(numbers[row]) else "is too large"

@@ -1,9 +1,9 @@
 """The activation curve that a user names, measures or programs."""
 
-import re
-from collections.abc import Callable
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,15 +11,19 @@ from nlbp.runs.curves import SampledCurve
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.curves import CURVES, TANH, Curve
 
-MAX_CURVE_BYTES = 64 << 20
-_NUMBER = re.compile(r"\W*\d[\d\W]*")
+from .settings import Settings
+from .shaping import averaged, is_jagged, mapping_for, misfit
+
+log = logging.getLogger(__name__)
 
 
-def choose_curve(choice: str | Path | Callable[..., Any] | None) -> Curve:
+def choose_curve(settings: Settings) -> Curve:
+    choice = settings.activation
     if choice is None:
         return TANH
     if isinstance(choice, Path):
-        return read_curve(choice)
+        curve = read_curve(choice, settings.activation_columns, settings.encoding)
+        return _in_range(curve, settings.activation_mapping)
     if callable(choice):
         activities = np.vectorize(choice, otypes=[np.float64])(TANH.knots)
         return SampledCurve.of("function", [TANH.knots, activities])
@@ -28,44 +32,43 @@ def choose_curve(choice: str | Path | Callable[..., Any] | None) -> Curve:
     return CURVES[choice]
 
 
-def read_curve(path: Path) -> Curve:
-    """Two columns, h and g(h), in any order of rows. Readings at the same h are averaged."""
-    if path.stat().st_size > MAX_CURVE_BYTES:
-        raise NlbpError(f"{path} is over the limit of {MAX_CURVE_BYTES >> 20} MiB for a curve")
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise NlbpError(f"{path} is not UTF-8 text: save it as that")
-    points: list[list[float]] = []
-    swapped = False
-    for number, line in enumerate(text.splitlines(), 1):
-        cells = _cells(line.partition("#")[0])
-        try:
-            values = [float(cell.replace(",", ".").replace("−", "-")) for cell in cells]
-        except ValueError:
-            # Titles and a header may stand above the numbers, but not a faulty point.
-            swapped = [cell.lower() for cell in cells[1:]] == ["h"]
-            if points or any(_NUMBER.fullmatch(cell) for cell in (cells[0], cells[-1])):
-                raise NlbpError(
-                    f"{path}, line {number}: {line[:60]!r} is not two numbers"
-                ) from None
-            continue
-        if len(values) not in (0, 2):
-            raise NlbpError(
-                f"{path}, line {number}: a curve has two columns, h and g(h), not {len(values)}"
-            )
-        points += [values] * bool(values)
-    if not points:
-        raise NlbpError(f"{path} is empty: it holds no points of a curve")
-    fields, activities = np.array(points).T[:: -1 if swapped else 1]
-    distinct, place = np.unique(fields, return_inverse=True)
-    means = np.bincount(place, activities) / np.bincount(place)
-    return SampledCurve.of(path.name, [distinct, means])
+def read_curve(
+    path: Path, columns: str | Sequence[str] | None = None, encoding: str | None = None
+) -> SampledCurve:
+    """In the device's units. Rows may come in any order, and repeated readings are averaged."""
+    from .readings import read_readings  # polars takes a while to load
+
+    measurement = read_readings(path, columns, encoding)
+    points, gap = averaged(measurement.readings)
+    curve = SampledCurve.of(path.name, points, measurement=replace(measurement, gap=gap))
+    if gap is not None:
+        log.warning(
+            "%s has hysteresis: its sweeps up and down differ by a gap of up to %.3g, which is "
+            "%.0f%% of its swing. The network learns through their mean",
+            *(path, gap, 100 * gap / (curve.high - curve.low)),
+        )
+    elif is_jagged(points):
+        log.warning(
+            "%s jumps to and fro between neighbouring points. If it holds sweeps up and down, "
+            "leave its rows in the order of measurement, so that they can be averaged",
+            path,
+        )
+    return curve
 
 
-def _cells(line: str) -> list[str]:
-    """A comma is a decimal mark wherever something else parts the cells."""
-    if '"' in line and (quoted := re.findall(r'"([^"]*)"', line)) and len(quoted) > 1:
-        return [cell.strip() for cell in quoted if cell.strip()]
-    cells = [cell.strip(",") for cell in re.split(r"[;\s|]+", line.replace('"', ""))]
-    cells = [cell for cell in cells if cell]
-    return [cell for cell in cells[0].split(",") if cell] if len(cells) == 1 else cells
+def _in_range(curve: SampledCurve, wanted: str) -> SampledCurve:
+    reason = misfit(curve.points)
+    if wanted == "off" or (wanted == "auto" and reason is None):
+        return curve
+    mapping = mapping_for(curve.points)
+    if wanted == "auto":
+        log.warning(
+            "%s: %s, so it is mapped into the network's range, as h = %.4g·(x%+.4g) and "
+            "g = %.4g·(y%+.4g). --activation-mapping off keeps it as it is",
+            *(curve.name, reason, mapping.input_scale, -mapping.input_offset),
+            *(mapping.output_scale, -mapping.output_offset),
+        )
+    points = mapping.to_network(curve.points)
+    # In rising order of h, and without points that the mapping's rounding has joined.
+    _, kept = np.unique(points[0], return_index=True)
+    return SampledCurve.of(curve.name, points[:, kept], None, mapping, curve.measurement)

@@ -1,29 +1,46 @@
 """What a user should be told about a run beyond its figures."""
 
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
 from nlbp.profiling.ranges import probe_run
 from nlbp.runs.history import Record
+from nlbp.runs.remedies import Remedies
 from nlbp.runs.run import Run
+from nlbp.tables.table import listed
 from nlbp_sim.backend import Backend
 from nlbp_sim.floating import FloatModel
 from nlbp_sim.twin import FixedModel
 
 from .measures import loss_of_ignorance, measure
 from .plan import Plan
+from .scores import Confusion
 
 #: A loss this close to that of ignoring the inputs has not left the plateau.
 _PLATEAU = 0.97
 _PROBED_PATTERNS = 100
+#: A network should mend at least this share of the errors that a constant answer makes.
+_LEAST_MENDED = 0.3
+#: A class is rare if the commonest has this many times its rows.
+_RARE = 4
+#: What fixed point may cost a starting network in silence.
+_QUANTISATION_LOSS, _LOSS_GAINED = 0.02, 1.1
 
 
 def advise(plan: Plan, run: Run, history: list[Record]) -> list[str]:
     if not history or not any(etas := plan.epoch(len(history)).etas):
         return []
-    advice, loss = [], history[-1].loss
+    advice, loss, remedies = [], history[-1].loss, Remedies.of(run.settings)
     ignorance = loss_of_ignorance(run, plan.data.train)
     if loss is not None and _PLATEAU * ignorance < loss < ignorance / _PLATEAU:
+        other = (
+            "a wider start, such as --init 0.5" if remedies.start else f"another {remedies.rate}"
+        )
         advice.append(
             "the run has stayed on the plateau, where the network ignores its inputs: "
-            "try a wider start, such as --init 0.5, or more --epochs"
+            f"try {other}, or more --epochs"
         )
     if unsettled := history[-1].unsettled:
         advice.append(
@@ -32,8 +49,33 @@ def advise(plan: Plan, run: Run, history: list[Record]) -> list[str]:
         )
     if not run.floating:
         layers = probe_run(run, plan.data.train, etas, _PROBED_PATTERNS)
-        advice += [line for layer in layers for line in layer.advice]
+        advice += [line for layer in layers for line in layer.advice(remedies)]
     return advice
+
+
+def weak_classes(plan: Plan, confusion: Confusion) -> Iterator[str]:
+    """A high accuracy can hide that a network only ever names the commonest class."""
+    counts, right = confusion.counts.sum(axis=1), np.diag(confusion.counts)
+    present, rows = counts > 0, "held-out" if confusion.held_out else "training"
+    if present.sum() < 2:
+        return
+    recalls = right / np.maximum(counts, 1)
+    rare = present & (_RARE * counts <= counts.max())
+    got, constant, figure = right.sum() / counts.sum(), counts.max() / counts.sum(), "accuracy"
+    if plan.settings.balance:
+        got, constant, figure = recalls[present].mean(), 1 / present.sum(), "mean recall"
+    remedy = ". --balance weighs rare classes up" * bool(rare.any() and not plan.settings.balance)
+    if got - constant < _LEAST_MENDED * (1 - constant):
+        yield (
+            f"the network is {'little' if got > constant else 'no'} better than always naming "
+            f"the commonest class, {confusion.labels[counts.argmax()]!r}: its {rows} {figure} is "
+            f"{got:.1%}, against {constant:.1%}{remedy}"
+        )
+    elif (missed := rare & (recalls < 0.5)).any():
+        yield (
+            f"the recall of {listed(np.array(confusion.labels)[missed].tolist())} is only "
+            f"{right[missed].sum() / counts[missed].sum():.0%} on the {rows} rows{remedy}"
+        )
 
 
 def quantisation_cost(plan: Plan) -> dict[str, float | None]:
@@ -50,3 +92,19 @@ def quantisation_cost(plan: Plan) -> dict[str, float | None]:
         cost |= {f"{name}_accuracy": accuracy, f"{name}_error": error}
     reach = run.formats.weight.reach
     return cost | {"clipped_weights": sum(int((abs(w) > reach).sum()) for w in run.weights)}
+
+
+def costly_quantisation(cost: dict[str, Any]) -> Iterator[str]:
+    if cost["float_accuracy"] is None:
+        harmed = (
+            cost["clipped_weights"] and cost["fixed_error"] > _LOSS_GAINED * cost["float_error"]
+        )
+        change = "error from {float_error:.3g} to {fixed_error:.3g}"
+    else:
+        harmed = cost["float_accuracy"] - cost["fixed_accuracy"] > _QUANTISATION_LOSS
+        change = "accuracy from {float_accuracy:.1%} to {fixed_accuracy:.1%}"
+    if harmed:
+        yield (
+            f"fixed point takes the starting network's {change.format(**cost)}, "
+            f"with {cost['clipped_weights']:,} weights clipped"
+        )

@@ -8,6 +8,7 @@ import numpy as np
 
 from nlbp.runs.files import Checkpoint
 from nlbp.runs.history import Record
+from nlbp.runs.remedies import Remedies
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.job import SATURATIONS
 from nlbp_sim.backend import Backend, EpochReport, State
@@ -112,7 +113,7 @@ class Loop:
         numbers = range(first, min(first + count, self._settings.epochs + 1))
         self._state, started = None, time.perf_counter()
         epochs = [self._plan.epoch(number) for number in numbers]
-        for report in self._backend.train(self._plan.data.train, epochs):
+        for report in self._backend.train(self._plan.lessons, epochs):
             self.history.append(self._record(report, 1.0, time.perf_counter() - started))
             self._on_epoch(self.history[-1])
             started = time.perf_counter()
@@ -139,7 +140,7 @@ class Loop:
 
     def _step(self, share: float) -> tuple[Record, State, Measures]:
         plan, started = self._plan, time.perf_counter()
-        (report,) = self._backend.train(plan.data.train, [plan.epoch(len(self.history) + 1, share)])
+        (report,) = self._backend.train(plan.lessons, [plan.epoch(len(self.history) + 1, share)])
         record = self._record(report, share, time.perf_counter() - started)
         after = self._backend.state()
         return record, after, self._measure(after, plan.data.train)
@@ -154,10 +155,11 @@ class Loop:
         """Backtracking: restore the weights, and have the core repeat the step at half the rate."""
         plan, run = self._plan, self._plan.run
         standing = self._measure(before, plan.data.train)
+        lowest = self._lesson_loss(before, standing)
         share = min(1.0, 2 * self.history[-1].step_share) if self.history else 1.0
         for _ in range(_MOST_HALVINGS):
             record, after, train = self._step(share)
-            if train.loss < standing.loss:
+            if self._lesson_loss(after, train) < lowest:
                 return record, after, train
             self._backend.load(before)
             share /= 2
@@ -169,10 +171,17 @@ class Loop:
                 break  # the rate has rounded to zero
         return record._replace(step_share=0.0), before, standing
 
+    def _lesson_loss(self, state: State, train: Measures) -> float:
+        """The loss that a step lowers, which counts repeated rows as often as they come."""
+        lessons = self._plan.lessons
+        return (
+            train.loss if lessons is self._plan.data.train else self._measure(state, lessons).loss
+        )
+
     def _gradient_norm(self, record: Record, changes: list, before: State) -> float | None:
         """A full batch's plain step, without momentum's share, divided by its rate."""
         run = self._plan.run
-        if run.rule.batch < len(self._plan.data.train) or not record.step_share:
+        if run.rule.batch < len(self._plan.lessons) or not record.step_share:
             return None
         etas = self._plan.epoch(record.epoch, record.step_share).etas
         velocities = before.velocities or [0 * change for change in changes]
@@ -187,9 +196,10 @@ class Loop:
         )
 
     def _record(self, report: EpochReport, share: float, seconds: float) -> Record:
-        number, patterns = len(self.history) + 1, len(self._plan.data.train)
+        number, patterns = len(self.history) + 1, len(self._plan.lessons)
         if not isfinite(report.squared_error):
-            raise NlbpError(f"training diverged in epoch {number}: lower --eta")
+            rate = Remedies.of(self._plan.run.settings).rate
+            raise NlbpError(f"training diverged in epoch {number}: lower {rate}")
         return Record._make(
             [
                 *(number, scheduled_eta(self._settings, number), share),

@@ -13,6 +13,8 @@ from nlbp_sim.backend import Backend
 from nlbp_sim.curves import Curve
 from nlbp_sim.patterns import Data, Text
 
+from .pieces import outputs_of
+
 #: An output at the very end of its range would cost infinitely much. This is half its last bit.
 _LEAST_SHARE = 0.25 / Formats().signal.one
 
@@ -54,7 +56,7 @@ def judge(run: Run, data: Data, outputs: Reals) -> Measures:
 
 
 def measure(run: Run, backend: Backend, data: Data) -> Measures:
-    return judge(run, data, backend.outputs(data))
+    return judge(run, data, outputs_of(backend, data))
 
 
 def loss_of_ignorance(run: Run, data: Data) -> float:

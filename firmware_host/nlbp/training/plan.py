@@ -1,6 +1,7 @@
 """From settings to the network, the rule and the rates of a run."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -15,10 +16,12 @@ from nlbp_hdl.formats import Formats
 from nlbp_sim.backend import Backend, Epoch, State
 from nlbp_sim.floating import Analog
 from nlbp_sim.network import Network
+from nlbp_sim.patterns import Data
 from nlbp_sim.quantise import Quantiser
 from nlbp_sim.rule import Rule
 
 from .activation import choose_curve
+from .balance import balanced
 from .datasets import Dataset, load_dataset
 from .settings import Settings, flag
 
@@ -59,6 +62,8 @@ class Plan:
     #: Its state is that of --from, or empty.
     run: Run
     data: Dataset
+    #: The patterns of an epoch: the training ones, with repeats under --balance.
+    lessons: Data
 
     def epoch(self, number: int, share: float = 1.0) -> Epoch:
         etas = _etas(self.settings, self.run.network, number)
@@ -85,12 +90,13 @@ class Plan:
 
 def make_plan(settings: Settings, hardware: Hardware, data: Dataset | None = None) -> Plan:
     """`data` replaces what the settings name."""
+    bits = {"weight_bits": settings.weight_bits, "table_size": settings.table_size}
     if settings.from_ is None:
         run, data = _fresh(settings, data)
-    elif settings.from_.suffix.lower() == ".onnx":
+    elif settings.imports:
         from nlbp.exchange.adopt import adopt
 
-        run, data = adopt(settings)
+        run, data = adopt(settings, hardware.formats(Formats(), **bits))
     else:
         run = load_run(settings.from_)
         data = data or load_dataset(
@@ -98,14 +104,13 @@ def make_plan(settings: Settings, hardware: Hardware, data: Dataset | None = Non
         )
     if settings.from_:
         _check_agrees(settings, run.network)
+    lessons = balanced(settings, data) if settings.balance else data.train
     network = replace(run.network, **_given(settings, "iterations", "tolerance"))
     run = replace(
         run,
         network=network,
-        rule=make_rule(settings, len(data.train)),
-        formats=hardware.formats(
-            run.formats, weight_bits=settings.weight_bits, table_size=settings.table_size
-        ),
+        rule=make_rule(settings, len(lessons)),
+        formats=hardware.formats(run.formats, **bits),
         floating=settings.backend == "float",
         analog=_analog(settings),
         settings=settings.record(),
@@ -115,8 +120,8 @@ def make_plan(settings: Settings, hardware: Hardware, data: Dataset | None = Non
     if levels and len(levels) == 1:
         levels *= network.topology.layers
     run = replace(run, rule=hardware.settle(run, inputs_of(data.train), settings.delay, levels))
-    plan = Plan(settings, run, data)
-    _check_rates(plan)
+    plan = Plan(settings, run, data, lessons)
+    check_rates(plan)
     if settings.patience and data.test is None:
         raise NlbpError("--patience watches the held-out loss, so it needs --test")
     return plan
@@ -141,7 +146,7 @@ def _given(settings: Settings, *names: str) -> dict:
 
 
 def _fresh(settings: Settings, data: Dataset | None) -> tuple[Run, Dataset]:
-    curve = choose_curve(settings.activation)
+    curve = choose_curve(settings)
     data = data or load_dataset(settings, curve)
     hidden = HIDDEN if settings.hidden is None else settings.hidden
     linear = isinstance(data.coding, TableCoding) and data.coding.regression
@@ -151,7 +156,11 @@ def _fresh(settings: Settings, data: Dataset | None) -> tuple[Run, Dataset]:
 
 
 def _check_agrees(settings: Settings, network: Network) -> None:
-    curve = choose_curve(settings.activation)
+    if isinstance(settings.activation, Path):
+        # The file is compared as that run took it.
+        mapped = isinstance(network.activation, SampledCurve) and network.activation.mapping
+        settings = settings.replace(activation_mapping="on" if mapped else "off")
+    curve = choose_curve(settings)
     differs = {
         "hidden": settings.hidden not in (None, network.sizes[1:-1]),
         "recurrent": settings.recurrent and not network.recurrent,
@@ -181,7 +190,7 @@ def _analog(settings: Settings) -> Analog | None:
     )
 
 
-def _check_rates(plan: Plan) -> None:
+def check_rates(plan: Plan) -> None:
     """Refuse now what the last epoch would refuse."""
     run, layer_eta = plan.run, plan.settings.layer_eta
     layers = run.network.topology.layers
@@ -192,4 +201,4 @@ def _check_rates(plan: Plan) -> None:
         etas = plan.epoch(number).etas
         run.rule.lambdas(etas)
         if not run.floating:
-            quantiser.stretches(etas, len(plan.data.train))
+            quantiser.stretches(etas, len(plan.lessons))

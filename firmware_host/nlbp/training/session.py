@@ -3,8 +3,8 @@
 import logging
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +12,30 @@ from nlbp.backends import Hardware
 from nlbp.driver.feeds import inputs_of
 from nlbp.nettalk.coding import Coding
 from nlbp.nettalk.lexicon import Entry
+from nlbp.notices import gathered_warnings
+from nlbp.runs import files
+from nlbp.runs.curves import SampledCurve, mapping_of
 from nlbp.runs.files import Config
-from nlbp.runs.folder import check_vacant, numbered_folder, open_folder
+from nlbp.runs.folder import RunFolder, check_vacant, numbered_folder, open_folder
 from nlbp.runs.history import Record
 from nlbp.runs.run import Run
+from nlbp.tables import TableCoding
+from nlbp.tables.series import Windows
 from nlbp_hdl.job import SATURATIONS
-from nlbp_sim.backend import Backend
+from nlbp_sim.backend import Backend, EpochReport
+from nlbp_sim.curves import Curve
 from nlbp_sim.twin import FixedModel
 
-from .advice import advise, quantisation_cost
+from .advice import advise, costly_quantisation, quantisation_cost, weak_classes
 from .checked import Checked
 from .datasets import Dataset
 from .loop import Loop, with_measures
-from .measures import measure
+from .measures import Measures, judge, measure
+from .pieces import InPieces
 from .plan import Plan, make_plan
+from .resuming import as_begun
+from .scores import Confusion, table_scores
+from .setback import setback
 from .settings import GATEWARE, Settings
 from .waveform import write_waveform
 
@@ -66,24 +76,20 @@ def train_on(
     if store and settings.out:
         check_vacant(settings.out, settings.resume, settings.overwrite)
     with ExitStack() as stack:
+        warnings = stack.enter_context(gathered_warnings())
         hardware = Hardware.of(settings)
+        if store and settings.resume:
+            settings = as_begun(settings, RUNS)
         plan = make_plan(settings, stack.enter_context(hardware), data)
-        run, inputs = plan.run, inputs_of(plan.data.train)
-        backend = hardware.open(run, inputs)
+        run, running = plan.run, _RunningError()
         verifies = settings.verify and settings.backend in GATEWARE
-        if verifies:
-            backend = Checked(backend, FixedModel(run.network, run.rule, run.formats))
+        backend = _open(plan, hardware, verifies, running)
         if settings.waveform:
-            write_waveform(plan, hardware.config(run, inputs), settings.waveform)
+            config = hardware.config(run, inputs_of(plan.data.train))
+            write_waveform(plan, config, settings.waveform)
         cost = quantisation_cost(plan) if run.weights and not run.floating else None
 
-        folder = None
-        if store:
-            config = Config.of(run, plan.digests)
-            path = settings.out or numbered_folder(RUNS, config, settings.resume)
-            folder = stack.enter_context(
-                open_folder(path, run, config, settings.resume, settings.overwrite)
-            )
+        folder = stack.enter_context(_folder(plan)) if store else None
         checkpoint = folder.checkpoint() if folder else None
         loop = Loop(plan, backend, checkpoint, folder.save if folder else lambda _: None, on_epoch)
         state, stopped = loop.run()
@@ -94,35 +100,100 @@ def train_on(
             epochs=run.epochs + len(history),
             folder=folder.path if folder else None,
         )
-        summary: dict[str, Any] = _summarise(plan, run, backend, history) | {
+        summary, confusion, end = _summarise(plan, run, backend, history)
+        advice = advise(plan, run, history)
+        advice += costly_quantisation(cost) if cost else ()
+        advice += setback(plan, end, len(history)) if history else ()
+        advice += weak_classes(plan, confusion) if confusion and run.epochs else ()
+        for line in advice:
+            log.warning("%s", line)
+        samples = _samples(plan, backend)
+        summary |= {
             "equals_golden_model": True if verifies else None,
             "stopped": stopped,
             "quantisation": cost,
-            "warnings": advise(plan, run, history),
+            # A program may have silenced the log, and the advice is still its result's.
+            "warnings": list(dict.fromkeys(warnings + advice)),
+            "seconds": time.perf_counter() - started,
         }
-        for warning in summary["warnings"]:
-            log.warning("%s", warning)
-        samples = _samples(plan, backend)
-        summary["seconds"] = time.perf_counter() - started
         if folder:
-            folder.finish(run, history, summary)
+            plots = _plots(plan, history, confusion, running)
+            folder.finish(run, history, summary, plots)
     return Result(run, history, summary | {"out": folder and str(folder.path)}, samples)
 
 
-def _summarise(plan: Plan, run: Run, backend: Backend, history: list[Record]) -> dict[str, Any]:
-    """Also fills in the last record's measures, if the monitor was off."""
-    patterns = len(plan.data.train)
-    train = measure(run, backend, plan.data.train)
-    test = measure(run, backend, plan.data.test) if plan.data.test else None
+class _RunningError:
+    """A series' pieces in the first epoch and the latest, as `running_plot` takes them."""
+
+    def __init__(self) -> None:
+        self.epochs: dict[int, list[tuple[int, float, int]]] = {}
+
+    def add(self, epoch: int, patterns: int, report: EpochReport) -> None:
+        if epoch not in self.epochs and len(self.epochs) > 1:
+            self.epochs.popitem()
+        self.epochs.setdefault(epoch, []).append((patterns, report.squared_error, report.all_right))
+
+
+def _open(plan: Plan, hardware: Hardware, verifies: bool, running: _RunningError) -> Backend:
+    run, shuffled = plan.run, plan.settings.shuffle
+    series = isinstance(plan.lessons, Windows)
+    backend = hardware.open(run, inputs_of(plan.data.train))
+    if series:
+        backend = InPieces(backend, run.rule, shuffled, running.add)
+    if not verifies:
+        return backend
+    model = FixedModel(run.network, run.rule, run.formats)
+    return Checked(backend, InPieces(model, run.rule, shuffled) if series else model)
+
+
+def _folder(plan: Plan) -> AbstractContextManager[RunFolder]:
+    settings, config = plan.settings, Config.of(plan.run, plan.digests)
+    path = settings.out or numbered_folder(RUNS, config, settings.resume)
+    return open_folder(path, plan.run, config, settings.resume, settings.overwrite)
+
+
+def _plots(
+    plan: Plan, history: list[Record], confusion: Confusion | None, running: _RunningError
+) -> dict[str, bytes]:
+    # matplotlib takes a second to load.
+    from nlbp.runs.plot import learning_curves
+
+    from .pictures import confusion_plot, curve_plot, running_plot
+
+    network, coding = plan.run.network, plan.run.coding
+    plots = {files.PLOT: learning_curves(history, f"{network.topology} on {plan.settings.backend}")}
+    if confusion:
+        plots[files.CONFUSION] = confusion_plot(confusion)
+    if isinstance(network.activation, SampledCurve) and network.activation.measurement:
+        plots[files.CURVE] = curve_plot(network.activation)
+    if running.epochs and isinstance(coding, TableCoding):
+        plots[files.RUNNING] = running_plot(coding, running.epochs)
+    return plots
+
+
+def _summarise(
+    plan: Plan, run: Run, backend: Backend, history: list[Record]
+) -> tuple[dict[str, Any], Confusion | None, Measures]:
+    """The figures, the classes' confusion, and the measures on what was learned.
+
+    Also fills in the last record's measures, if the monitor was off.
+    """
+    data = plan.data
+    train_outputs = backend.outputs(data.train)
+    train, test, test_outputs = judge(run, data.train, train_outputs), None, None
+    if data.test:
+        test_outputs = backend.outputs(data.test)
+        test = judge(run, data.test, test_outputs)
     if history and history[-1].loss is None:
         history[-1] = with_measures(history[-1], train, test)
+    scores, confusion = table_scores(data, train_outputs, test_outputs)
     delays, levels = zip(*run.rule.late_layers(run.network.topology), strict=True)
     cycles = [record.cycles for record in history if record.cycles is not None]
-    return {
+    summary = {
         "backend": plan.settings.backend,
         "network": str(run.network.topology),
         "epochs": len(history),
-        "patterns": patterns,
+        "patterns": len(data.train),
         "engine": plan.settings.engine,
         "delays": list(delays),
         "error_levels": list(levels),
@@ -133,13 +204,23 @@ def _summarise(plan: Plan, run: Run, backend: Backend, history: list[Record]) ->
         "entropic_error": train.entropic_error,
         "loss": train.loss,
         "weights_sha256": run.weights_sha256,
-        "cycles_per_pattern": sum(cycles) / len(cycles) / patterns if cycles else None,
+        "cycles_per_pattern": sum(cycles) / len(cycles) / len(plan.lessons) if cycles else None,
         "saturations": {
             kind: sum(getattr(record, f"saturated_{kind}") for record in history)
             for kind in SATURATIONS
         },
         "unsettled": sum(record.unsettled for record in history),
+        "curve": _curve(run.network.activation),
     }
+    learned = train if plan.lessons is data.train else measure(run, backend, plan.lessons)
+    return summary | scores, confusion, learned
+
+
+def _curve(curve: Curve) -> dict[str, Any] | None:
+    if not isinstance(curve, SampledCurve) or not (curve.mapping or curve.measurement):
+        return None
+    gap = curve.measurement.gap if curve.measurement else None
+    return {"name": curve.name, **asdict(mapping_of(curve)), "hysteresis": gap}
 
 
 def _samples(plan: Plan, backend: Backend) -> tuple[tuple[Entry, Entry], ...]:

@@ -47,6 +47,17 @@ def _number_or_path(value: object) -> object:
     return value if value == "rest" else Path(value)
 
 
+def _columns(value: object) -> object:
+    """Text stays whole, because a column's name may hold a comma."""
+    if isinstance(value, list | tuple | range):
+        return tuple(map(str, value))
+    return str(value) if isinstance(value, int) else value
+
+
+def _yes_or_no(value: object) -> object:
+    return ("yes" if value else "no") if isinstance(value, bool) else value
+
+
 def _layers(sizes: tuple[int, ...]) -> tuple[int, ...]:
     if len(sizes) > 1 and 0 in sizes:
         raise ValueError("every hidden layer needs a unit; 0 alone means no hidden layer")
@@ -59,6 +70,7 @@ Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 Amount = Annotated[float, Field(ge=0)]
 PerLayer = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Listed, Field(min_length=1)]
+Columns = Annotated[str | tuple[str, ...], BeforeValidator(_columns)]
 Sizes = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Listed, AfterValidator(_layers)]
 
 
@@ -98,14 +110,40 @@ class Settings(BaseModel):
         "FILE|FRACTION",
         "A second file, a share or a count to hold out, or `rest` for the words not chosen.",
     )
-    target: str | None = _option("Data", "COLUMN", "The column, or NPZ array, to predict.")
+    target: Columns | None = _option(
+        "Tables", "A[,B…]", "What to predict: names, numbers from 1, ranges as 2-5, or `last`."
+    )
     task: Annotated[Literal["classification", "regression"] | None, Folded] = _option(
-        "Data", "NAME", "classification or regression.", shown="by the target's values"
+        "Tables", "NAME", "classification or regression.", shown="by the target's values"
+    )
+    ignore: Columns | None = _option("Tables", "A[,B…]", "Columns that are no input.")
+    inputs: Columns | None = _option(
+        "Tables", "A[,B…]", "The input columns, in order.", shown="all others but IDs and dates"
+    )
+    header: Annotated[Literal["yes", "no"] | None, Folded, BeforeValidator(_yes_or_no)] = _option(
+        "Tables", "yes|no", "Whether the first row holds names, where the file leaves that open."
+    )
+    missing: Annotated[Literal["drop", "fill"] | None, Folded] = _option(
+        "Tables", "drop|fill", "Leave out rows with missing values, or fill them in."
     )
     decimal: Literal[".", ","] | None = _option(
-        "Data", ".|,", "A table's decimal mark, where its cells leave that open."
+        "Tables", ".|,", "A table's decimal mark, where its cells leave that open."
     )
-    window: int | None = _option("Data", "N", "Letters that the network sees.", shown="7")
+    balance: bool = _option("Tables", "", "Repeat rare classes' rows, to weigh them up.", False)
+    classes: (
+        Annotated[tuple[str, ...], Listed, BeforeValidator(_columns), Field(min_length=2)] | None
+    ) = _option("Tables", "A,B[,C…]", "The classes of --from's ONNX file, in its outputs' order.")
+    series: bool = _option("Tables", "", "The rows are in time order.", False)
+    ahead: int | None = _option(
+        "Tables", "K", "A series' target lies K rows after its window's last.", shown="0"
+    )
+    shuffle: bool = _option("Tables", "", "Learn a series' windows in random order.", False)
+    encoding: str | None = _option(
+        "Data", "NAME", "The encoding of text files.", shown="UTF-8, UTF-16 or Windows-1252"
+    )
+    window: int | None = _option(
+        "Data", "N", "Letters that the network sees, or rows of a series.", shown="7, or 1 row"
+    )
     outputs: Annotated[Literal["features", "one-hot"] | None, Folded] = _option(
         "Data", "features|one-hot", "The code of a phoneme.", shown="features"
     )
@@ -114,7 +152,13 @@ class Settings(BaseModel):
         "Network", "N[,N…]", "Units of each hidden layer; 0 for no layer.", shown="80"
     )
     activation: str | Path | Callable[..., Any] | None = _option(
-        "Network", "NAME|FILE", "tanh, logistic, relu, or two columns h and g(h).", shown="tanh"
+        "Network", "NAME|FILE", "tanh, logistic, relu, or a measured curve.", shown="tanh"
+    )
+    activation_columns: Columns | None = _option(
+        "Network", "H,G", "The curve's columns of input and output: names, or numbers from 1."
+    )
+    activation_mapping: Annotated[Literal["auto", "on", "off"], Folded] = _option(
+        "Network", "auto|on|off", "Map the curve into the network's range; auto if needed.", "auto"
     )
     recurrent: bool = _option("Network", "", "Connect each hidden layer to itself.", False)
     iterations: int | None = _option("Network", "N", "The limit of a relaxation.", shown="16")
@@ -231,6 +275,11 @@ class Settings(BaseModel):
         """Whether an option must see the weights after every epoch."""
         return bool(self.stop_change or self.stop_gradient or self.patience or self.line_search)
 
+    @property
+    def imports(self) -> bool:
+        """Whether --from names an ONNX file."""
+        return self.from_ is not None and self.from_.suffix.lower() == ".onnx"
+
     @field_validator("activation")
     @classmethod
     def _name_or_file(cls, value: object) -> object:
@@ -251,12 +300,21 @@ class Settings(BaseModel):
             ("layer_eta", "eta_final"),
             ("resume", "overwrite"),
             ("line_search", "momentum"),
-            *(("target", name) for name in ("words", "window", "outputs")),
+            ("target", "words"),
+            ("target", "outputs"),
         ):
-            if all(map(self._given, pair)):
+            if all(map(self.given, pair)):
                 raise NlbpError(f"give {flag(pair[0])} or {flag(pair[1])}, not both")
         for names, met, need in (
             (("line_search", "stop_gradient"), self.batch == "all", "--batch all"),
+            (("window",), not self.target or self.series or self.from_, "--series, for a table"),
+            (("ahead", "shuffle"), self.series or self.from_, "--series"),
+            (("classes",), self.imports, "--from FILE.onnx"),
+            (
+                ("activation_columns", "activation_mapping"),
+                isinstance(self.activation, Path),
+                "--activation FILE",
+            ),
             (("port", "baud"), self.backend == "board", "--backend board"),
             (("cycles",), self.engine == "pipeline", "--engine pipeline"),
             (("waveform",), self.backend == "rtl", "--backend rtl"),
@@ -269,13 +327,14 @@ class Settings(BaseModel):
             ),
             (("eta_final",), self.eta != 0, "an --eta above 0"),
         ):
-            if not met and (name := next(filter(self._given, names), None)):
+            if not met and (name := next(filter(self.given, names), None)):
                 raise NlbpError(f"{flag(name)} needs {need}")
         if self.watches and self.monitor == "off":
             raise NlbpError("stopping rules and --line-search need the monitor: drop --monitor off")
         return self
 
-    def _given(self, name: str) -> bool:
+    def given(self, name: str) -> bool:
+        """Whether a field differs from its default."""
         return bool(getattr(self, name) != type(self).model_fields[name].default)
 
 

@@ -1,0 +1,65 @@
+"""Parquet and Arrow files."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from nlbp.tables.cells import ColumnBuilder
+from nlbp.tables.reading import Reading
+from nlbp.tables.table import Column, Table, check_size, spelt
+from nlbp_hdl.errors import NlbpError
+
+log = logging.getLogger(__name__)
+
+_BLOCK_ROWS = 50_000
+
+
+def read_columnar(path: Path, parquet: bool, reading: Reading) -> Table:
+    source = str(path)
+    columns: dict[str, Column] = {}
+    verbatim: dict[str, pl.Series] = {}
+    try:
+        # From an open file, so that polars takes its name for neither a pattern nor an address.
+        with path.open("rb") as file:
+            lazy = pl.scan_parquet(file) if parquet else pl.scan_ipc(file)
+            count = lazy.select(pl.len()).collect().item()
+            check_size(source, count, len(lazy.collect_schema()))
+            pending = lazy.collect().get_columns()[::-1]
+        if not count:
+            raise NlbpError(f"{source} has no rows")
+        rows = np.arange(1, count + 1)
+        while pending:
+            cells = pending.pop()
+            name = spelt(cells.name)
+            if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+                log.warning("%s: left out column %r: its cells are %s", source, name, cells.dtype)
+                continue
+            if name in columns:
+                raise NlbpError(f"{source} has two columns named {name!r}")
+            columns[name] = _column(source, cells, rows, reading)
+            if reading.keeps(name) or cells.dtype.is_temporal():
+                verbatim[name] = _text(cells)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        kind = "a Parquet" if parquet else "an Arrow"
+        raise NlbpError(f"{source} is not {kind} file that can be read: {error}") from None
+    row_names = frozenset(name for name in columns if name.startswith("__index_level_"))
+    return Table(columns, rows, source, row_names=row_names, verbatim=verbatim)
+
+
+def _column(source: str, cells: pl.Series, rows: np.ndarray, reading: Reading) -> Column:
+    if cells.dtype.is_decimal():
+        cells = cells.cast(pl.String).cast(pl.Float64)
+    if cells.dtype.is_numeric():
+        return Column((cells.cast(pl.Float64) if cells.has_nulls() else cells).to_numpy())
+    builder, text = ColumnBuilder(source, [cells.name], reading.decimal), _text(cells)
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        builder.add([text[start : start + _BLOCK_ROWS]], rows[start : start + _BLOCK_ROWS])
+    return builder.finish()[0]
+
+
+def _text(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.Duration:
+        cells = cells.dt.to_string("iso")
+    return cells.cast(pl.String).fill_null("")

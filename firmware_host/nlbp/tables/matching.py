@@ -1,0 +1,35 @@
+"""A second file's columns, matched to those that a network was trained on."""
+
+import logging
+
+from nlbp.tables.coding import TableCoding
+from nlbp.tables.table import Table, listed
+from nlbp_hdl.errors import NlbpError
+
+log = logging.getLogger(__name__)
+
+
+def matched(table: Table, coding: TableCoding, targets: bool) -> Table:
+    """Columns go by name. Where either file has no header, they go by their order."""
+    inputs, origin = coding.input_columns, coding.origin
+    wanted = list(dict.fromkeys(inputs + coding.target_columns * targets))
+    had_names = origin.named if origin else True
+    if table.named and (had_names or all(map(table.lookup, wanted))):
+        return table
+
+    whole = list(origin.columns) if origin else wanted
+    needed, labels = set(wanted), set(coding.target_columns)
+    unlabelled = [name for name in whole if name in needed or name not in labels]
+    used = [name for name in whole if name in needed or name in labels]
+    orders = {len(names): names for names in (wanted, used, unlabelled, whole)}
+    if len(used) == len(unlabelled) < len(whole) and used != unlabelled:
+        del orders[len(used)]  # the spare column could be the target, or one that was no input
+    if len(table.columns) not in orders:
+        raise NlbpError(
+            f"{table.source} has {len(table.columns)} columns, which must be matched by their "
+            f"order, and this network takes {len(wanted)}: {listed(wanted)}"
+        )
+    names = orders[len(table.columns)]
+    if table.named or had_names:
+        log.warning("%s: took its columns for %s, in that order", table.source, listed(names))
+    return table.renamed(names)

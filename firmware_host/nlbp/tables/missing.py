@@ -1,0 +1,110 @@
+"""Missing values: refused with a count, or left out, or filled in."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from nlbp.tables.columns import holds_text
+from nlbp.tables.numbers import parse_number
+from nlbp.tables.table import Column, Table, listed
+from nlbp_hdl.errors import NlbpError
+
+log = logging.getLogger(__name__)
+
+Missing = Literal["drop", "fill"]
+#: What stands in for each column's missing cells.
+Fills = Mapping[str, float | str]
+
+REMEDY = "Give --missing drop to leave such rows out, or --missing fill to fill them in"
+
+
+def refuse_missing(table: Table, names: Sequence[str], remedy: str = REMEDY) -> None:
+    if not (masks := _masks(table, names)):
+        return
+    first = min(masks, key=lambda name: masks[name].argmax())
+    rows = faulty_rows(table, names).sum()
+    raise NlbpError(
+        f"{table.fault(first, int(masks[first].argmax()), '')}. In all, {_counted(masks)} "
+        f"missing, in {rows:,} of {len(table):,} rows, in {listed(masks)}. {remedy}"
+    )
+
+
+def drop_missing(table: Table, names: Sequence[str]) -> Table:
+    if not (masks := _masks(table, names)):
+        return table
+    faulty = faulty_rows(table, names)
+    if faulty.all():
+        raise NlbpError(f"{table.source}: every row has a missing value, in {listed(masks)}")
+    log.warning(
+        "%s: left out %s of %s rows, from row %d on, for missing values in %s",
+        *(table.source, f"{faulty.sum():,}", f"{len(table):,}"),
+        *(table.row_numbers[faulty.argmax()], listed(masks)),
+    )
+    return table.take(~faulty)
+
+
+def usual_values(table: Table, names: Sequence[str], rows: np.ndarray) -> dict[str, float | str]:
+    """Each column's mean in the marked `rows`, or its commonest category."""
+    fills: dict[str, float | str] = {}
+    for name in names:
+        column = table.columns[name]
+        if not (known := rows & ~column.missing()).any():
+            raise NlbpError(f"{table.source}, column {name!r}: no training row has a value")
+        if holds_text(table, name):
+            spellings, _, codes = column.take(np.flatnonzero(known)).distinct()
+            fills[name] = min(zip(-np.bincount(codes), spellings, strict=True))[1]
+        else:
+            fills[name] = float(table.numbers(name, known)[known].mean())
+    return fills
+
+
+def fill_missing(table: Table, fills: Fills) -> Table:
+    fills = {table.find(name): value for name, value in fills.items()}
+    masks = _masks(table, list(fills))
+    filled = {name: _filled(table.columns[name], masks[name], fills[name]) for name in masks}
+    return replace(table, columns={**table.columns, **filled})
+
+
+def warn_of_filling(table: Table, names: Sequence[str]) -> None:
+    if masks := _masks(table, names):
+        log.warning(
+            "%s: %s missing in %s, and filled in from the training rows",
+            *(table.source, _counted(masks), listed(masks)),
+        )
+
+
+def faulty_rows(table: Table, names: Sequence[str]) -> np.ndarray:
+    """Which rows lack a value in any of these columns."""
+    return np.logical_or.reduce([np.zeros(len(table), np.bool_), *_masks(table, names).values()])
+
+
+def _filled(column: Column, missing: np.ndarray, value: float | str) -> Column:
+    if isinstance(value, float):
+        if not column.spellings:
+            cells = np.where(missing, value, column.numbers())
+            return replace(column, cells=cells, absent=np.zeros_like(missing))
+        spelling, number = repr(value), value
+    else:
+        spelling, number = value, parse_number(value, ".")
+        if not column.spellings:
+            spellings, numbers, codes = column.distinct()
+            column = Column(codes, tuple(spellings), tuple(numbers))
+    if spelling not in column.spellings:
+        column = Column(
+            column.cells, (*column.spellings, spelling), (*column.spelt_numbers, number)
+        )
+    code = column.spellings.index(spelling)
+    return replace(column, cells=np.where(missing, code, column.cells.astype(np.int32)))
+
+
+def _masks(table: Table, names: Sequence[str]) -> dict[str, np.ndarray]:
+    masks = ((name, table.columns[name].missing()) for name in map(table.find, names))
+    return {name: mask for name, mask in masks if mask.any()}
+
+
+def _counted(masks: Mapping[str, np.ndarray]) -> str:
+    count = sum(int(mask.sum()) for mask in masks.values())
+    return "1 value is" if count == 1 else f"{count:,} values are"

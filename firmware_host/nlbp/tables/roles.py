@@ -1,0 +1,102 @@
+"""Which of a table's columns are inputs."""
+
+import logging
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from nlbp.tables.columns import holds_text, is_identifier
+from nlbp.tables.table import Table, words_of
+from nlbp.tables.times import is_time
+
+log = logging.getLogger(__name__)
+
+#: Matched against a name's words, in lower case.
+_ID_NAME = re.compile(
+    r"(.* )?(id|uid|uuid|guid|index|idx|no|nr)|id .*|unnamed \d.*|level 0|index level \d+"
+    r"|(row|record|rec|serial|sample|case|obs|observation|line|seq|patient|sample code)"
+    r" ?(id|no|nr|num|number|name|names)?|number|nummer|key|"
+)
+
+#: With fewer rows, a column may count up by chance.
+_ROWS_FOR_COUNTER = 10
+#: A real ID may repeat a little, as when a patient is seen twice.
+_DISTINCT_IDS = 0.9
+#: Seconds since 1970, from 1973 on.
+_CLOCK_READING = 1e8
+#: A spreadsheet counts days from 1900, and this is one in 1954.
+_SERIAL_DAY = 20_000
+_DATE_NAMES = "date", "datum", "datetime", "date time", "timestamp", "time stamp"
+
+
+def choose_inputs(table: Table, others: Collection[str], series: bool = False) -> list[str]:
+    """The columns, beside `others`, that can be learned from. A warning names each of the rest."""
+    names = [name for name in table.columns if name not in others and name not in table.not_inputs]
+    if table.block:
+        return names
+    reasons = {name: reason for name in names if (reason := _no_input(table, name, series))}
+    if len(reasons) == len(names) and not series:
+        # A lone column that counts up is what was swept.
+        reasons = {
+            name: reason
+            for name, reason in reasons.items()
+            if _is_named_id(name) or name in table.row_names or not _is_whole(table, name)
+        }
+    for name in names:
+        if name in reasons:
+            remedy = "; --inputs can take it in" * _is_whole(table, name)
+            log.warning("%s: left out column %r: %s%s", table.source, name, reasons[name], remedy)
+        elif name == names[0] and len(names) > 1 and _may_be_id(table, name):
+            log.warning(
+                "%s: column %r is an input, though it may be an ID: if so, give --ignore",
+                *(table.source, name),
+            )
+    return [name for name in names if name not in reasons]
+
+
+def _no_input(table: Table, name: str, series: bool) -> str | None:
+    column = table.columns[name]
+    if name in table.row_names:
+        # pandas and R save row numbers so. In a sorted table they would give the target away.
+        return "it has no name in the header, as a column of row numbers has none"
+    if column.missing().all():
+        return "it is empty"
+    if holds_text(table, name):
+        unique = len(column.spellings) == len(table) > 2
+        if is_time(table, name) and (series or unique or is_identifier(table, name)):
+            return "it is a date or a time"
+        if unique and _is_named_id(name):
+            return "it is an ID"
+        return "it is neither numbers nor a few categories" if is_identifier(table, name) else None
+    if is_time(table, name) and (series or np.nanmin(column.numbers()) > _CLOCK_READING):
+        return "it is a time"
+    if words_of(name) in _DATE_NAMES and np.nanmin(column.numbers()) > _SERIAL_DAY:
+        return "it is a date"
+    named = _is_named_id(name)
+    if (named or name == next(iter(table.columns))) and _is_whole(table, name):
+        values = np.unique(column.numbers())
+        if named and len(table) > 2 and len(values) >= _DISTINCT_IDS * len(table):
+            return "it is an ID or a row number"
+        counts = len(values) == len(table) == values[-1] - values[0] + 1
+        if counts and len(table) >= _ROWS_FOR_COUNTER and (values[0] in (0, 1) or not table.named):
+            return "it is a row number"
+    return None
+
+
+def _may_be_id(table: Table, name: str) -> bool:
+    if len(table) < 2 * _ROWS_FOR_COUNTER or not _is_whole(table, name):
+        return False
+    numbers = table.columns[name].numbers()
+    distinct = len(np.unique(numbers)) >= _DISTINCT_IDS * len(table)
+    return distinct and bool((np.diff(numbers) > 0).all() or np.median(numbers) > 1e5)
+
+
+def _is_whole(table: Table, name: str) -> bool:
+    numbers = table.columns[name].numbers()
+    return bool((numbers == np.round(numbers)).all())
+
+
+def _is_named_id(name: str) -> bool:
+    # A name of no letters or digits is `#` or the like.
+    return bool(_ID_NAME.fullmatch(words_of(name))) and (bool(words_of(name)) or "#" in name)

@@ -1,0 +1,137 @@
+"""Rows in time order, as windows that are cut only when they are needed."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from nlbp.tables.missing import faulty_rows
+from nlbp.tables.table import Table
+from nlbp_hdl.errors import NlbpError
+from nlbp_sim.patterns import Patterns
+
+log = logging.getLogger(__name__)
+
+MAX_WINDOW = 65_536
+#: The inputs that are cut at once.
+_PIECE_CELLS = 1 << 21
+
+
+class Series(BaseModel):
+    """The inputs are rows t − window + 1 to t, oldest first. The target is row t + ahead's."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    window: int = Field(1, ge=1, le=MAX_WINDOW)
+    ahead: int = 0
+
+    def ends(self, source: str, rows: int, targets: bool) -> NDArray[np.intp]:
+        """Every t that has a whole window, and a target if one is wanted."""
+        ahead = self.ahead * targets
+        first, beyond = max(self.window - 1, -ahead), max(ahead, 0)
+        if rows <= first + beyond:
+            raise NlbpError(
+                f"{source} has {rows:,} rows, and this series needs {first + beyond + 1:,} "
+                "for one pattern"
+            )
+        return np.arange(first, rows - beyond)
+
+
+@dataclass(frozen=True)
+class Windows(Patterns):
+    """Patterns that share their rows, so that memory does not grow with the window.
+
+    `values` and `indices` are views with a window at every row, and `starts` chooses among them.
+    `take` gives ordinary patterns.
+    """
+
+    starts: NDArray[np.intp] = field(kw_only=True)
+    #: The inputs of each row alone.
+    rows: Patterns = field(kw_only=True)
+
+    @classmethod
+    def over(cls, rows: Patterns, series: Series, ends: NDArray[np.intp]) -> Self:
+        def slid(cells: NDArray[Any]) -> NDArray[Any]:
+            width = cells.shape[1]
+            return sliding_window_view(cells.ravel(), series.window * width)[::width]
+
+        return cls(
+            rows.inputs * series.window,
+            slid(rows.values),
+            None if rows.indices is None else slid(rows.indices),
+            None if rows.targets is None else rows.targets[ends + series.ahead],
+            starts=ends - series.window + 1,
+            rows=rows,
+        )
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def take(self, chosen: slice | NDArray[Any]) -> Patterns:
+        starts, indices = self.starts[chosen], None
+        if self.indices is not None:
+            offsets = np.arange(0, self.inputs, self.rows.inputs, dtype=np.int32)
+            indices = self.indices[starts] + offsets.repeat(self.rows.values.shape[1])
+        targets = None if self.targets is None else self.targets[chosen]
+        return Patterns(self.inputs, self.values[starts], indices, targets)
+
+    def head(self, count: int) -> Patterns:
+        return self.take(slice(count))
+
+    def sample(self, count: int) -> Patterns:
+        return self.take(slice(None, None, -(-len(self) // count)))
+
+    # A back end that is given the whole must see each window once, and so gets a copy.
+
+    def dense(self) -> NDArray[np.float64]:
+        return self.head(len(self)).dense()
+
+    def arrays(self, sizes: tuple[int, ...]) -> tuple[Any, Any, Any]:
+        return self.head(len(self)).arrays(sizes)
+
+    @cached_property
+    def codes(self) -> tuple[NDArray[np.int16], NDArray[np.int16]]:
+        return self.head(len(self)).codes
+
+
+def take(patterns: Patterns, chosen: slice | NDArray[Any]) -> Patterns:
+    if isinstance(patterns, Windows):
+        return patterns.take(chosen)
+    indices = None if patterns.indices is None else patterns.indices[chosen]
+    targets = None if patterns.targets is None else patterns.targets[chosen]
+    return Patterns(patterns.inputs, patterns.values[chosen], indices, targets)
+
+
+def piece_rows(width: int) -> int:
+    """How many patterns of so many cells to hold at once."""
+    return max(1, _PIECE_CELLS // width)
+
+
+def pieces(patterns: Patterns, width: int) -> Iterator[Patterns]:
+    size = piece_rows(width)
+    return (take(patterns, slice(start, start + size)) for start in range(0, len(patterns), size))
+
+
+def usable_ends(
+    series: Series, table: Table, inputs: Sequence[str], targets: Sequence[str]
+) -> NDArray[np.intp]:
+    """Every t whose window has a value in all of `inputs`, and whose target row in `targets`."""
+    ends = series.ends(table.source, len(table), bool(targets))
+    before = np.concatenate([[0], np.cumsum(faulty_rows(table, inputs))])
+    usable = before[ends + 1] == before[ends + 1 - series.window]
+    if targets:
+        usable &= ~faulty_rows(table, targets)[ends + series.ahead]
+    if not usable.any():
+        raise NlbpError(f"{table.source}: every window has a missing value")
+    if not usable.all():
+        log.warning(
+            "%s: left out %s of %s windows, for missing values",
+            *(table.source, f"{np.sum(~usable):,}", f"{len(ends):,}"),
+        )
+    return ends[usable]

@@ -1,0 +1,98 @@
+"""What a network of a table has learned, in the table's own terms."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nlbp.tables import TableCoding
+from nlbp.tables.series import pieces
+from nlbp_hdl.formats import Reals
+from nlbp_sim.patterns import Patterns
+
+from .datasets import Dataset
+
+#: The linear fit's cost grows with the square of the inputs, and the network's does not.
+MOST_LINEAR_INPUTS = 4096
+KEYS = (
+    "input_columns",
+    "per_class",
+    "train_rmse",
+    "test_rmse",
+    "linear_train_rmse",
+    "linear_test_rmse",
+    "per_target",
+)
+
+
+@dataclass(frozen=True)
+class Confusion:
+    labels: tuple[str, ...]
+    #: Rows of each true class, by the class that they were given.
+    counts: NDArray[np.int64]
+    held_out: bool
+
+    @classmethod
+    def of(cls, coding: TableCoding, data: Patterns, outputs: Reals, held_out: bool) -> "Confusion":
+        assert data.targets is not None
+        size = len(coding.labels)
+        pairs = coding.classes(data.targets) * size + coding.classes(outputs)
+        return cls(coding.labels, np.bincount(pairs, minlength=size**2).reshape(size, -1), held_out)
+
+    @property
+    def per_class(self) -> dict[str, dict[str, float]]:
+        """A share of no rows is 0."""
+        right, given, count = np.diag(self.counts), self.counts.sum(axis=0), self.counts.sum(axis=1)
+        return {
+            label: {
+                "precision": float(right[place] / max(given[place], 1)),
+                "recall": float(right[place] / max(count[place], 1)),
+                "count": int(count[place]),
+            }
+            for place, label in enumerate(self.labels)
+        }
+
+
+def table_scores(
+    data: Dataset, train: Reals, test: Reals | None
+) -> tuple[dict[str, Any], Confusion | None]:
+    """The summary's `KEYS`, from the outputs for the training and the held-out patterns."""
+    coding, scores = data.coding, dict.fromkeys(KEYS)
+    if not isinstance(coding, TableCoding):
+        return scores, None
+    scores["input_columns"] = coding.input_columns
+    parts = {"train": (data.train.patterns, train)}
+    if data.test is not None and test is not None:
+        parts["test"] = data.test.patterns, test
+    judged = list(parts)[-1]
+    if not coding.regression:
+        confusion = Confusion.of(coding, *parts[judged], held_out=judged == "test")
+        return scores | {"per_class": confusion.per_class}, confusion
+
+    linear = _least_squares(data.train.patterns) if coding.inputs <= MOST_LINEAR_INPUTS else None
+    each: dict[str, dict[str, float]] = {name: {} for name in coding.target_columns}
+    for part, (patterns, outputs) in parts.items():
+        assert patterns.targets is not None
+        fits = {f"{part}_rmse": outputs}
+        if linear is not None:
+            fitted = [piece.dense() @ linear[1:] for piece in pieces(patterns, coding.inputs)]
+            fits[f"linear_{part}_rmse"] = np.concatenate(fitted) + linear[0]
+        for name, found in fits.items():
+            errors = (found - patterns.targets) / [target.scale for target in coding.quantities]
+            squares = np.mean(errors**2, axis=0)
+            scores[name] = float(np.sqrt(squares.mean()))
+            for target, square in zip(coding.target_columns, squares, strict=True):
+                each[target][name] = float(np.sqrt(square))
+    return scores | {"per_target": each}, None
+
+
+def _least_squares(data: Patterns) -> Reals:
+    """(1 + inputs, targets), the bias first. The sums gather a piece at a time."""
+    gram: Any = 0.0
+    moments: Any = 0.0
+    for piece in pieces(data, data.inputs):
+        inputs = np.column_stack([np.ones(len(piece)), piece.dense()])
+        gram, moments = gram + inputs.T @ inputs, moments + inputs.T @ piece.targets
+    # One-hot columns add up to the bias, so some directions are not determined.
+    return np.linalg.pinv(gram, rcond=1e-13, hermitian=True) @ moments

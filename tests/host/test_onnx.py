@@ -1,0 +1,217 @@
+"""ONNX files in the forms that exporters write, each held to onnxruntime's answers."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from onnx import TensorProto, helper, numpy_helper
+from skl2onnx import to_onnx
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, RobustScaler
+
+import nlbp as api
+from nlbp.exchange import read
+from support.tables import joined, saved
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+RANDOM = np.random.default_rng(3)
+X = RANDOM.normal(1, 2, (80, 4)).round(2).astype(np.float32)
+SHAPES = {"w": (4, 4), "u": (4, 4), "v": (4, 3), "two": (4, 2), "lone": (4, 1), "b": 4, "c": 3}
+CONSTANTS = {name: RANDOM.normal(0, 0.6, shape).astype("f") for name, shape in SHAPES.items()}
+CONSTANTS |= {"s": RANDOM.uniform(0.5, 2, 4).astype("f"), "big": 60 * CONSTANTS["v"]}
+CONSTANTS |= {"one": np.float32(1), "forty": np.float32(40), "zero": np.array(0)}
+CONSTANTS |= {"first": np.array([0]), "second": np.array([1]), "rest": np.array([-1])}
+CONSTANTS |= {"mixed": np.array([2, 0, 3, 1])}
+HIDDEN, SCORES = ["Gemm . w b", "Tanh ."], ["Gemm . v c", "Softmax ."]
+
+
+def network(steps, shape=("n", 4), opset=17):
+    """Each step is an operator, its inputs and its options. `.` is the last step's output."""
+    nodes, last = [], "x"
+    for step in steps:
+        kind, *words = step.split()
+        inputs = [last if word == "." else word for word in words if "=" not in word]
+        options = {k: int(v) for k, v in (word.split("=") for word in words if "=" in word)}
+        nodes.append(helper.make_node(kind, inputs, [last := f"t{len(nodes)}"], **options))
+    used = {name for node in nodes for name in node.input}
+    graph = helper.make_graph(
+        nodes,
+        "net",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info(last, TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(np.array(v), k) for k, v in CONSTANTS.items() if k in used],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
+    onnx.save(model, "net.onnx")
+    session = onnxruntime.InferenceSession("net.onnx")
+    sizes = [1 if size == "n" else size for size in shape]
+    return np.array([session.run(None, {"x": row.reshape(sizes)})[0].ravel() for row in X])
+
+
+def imported(targets, rows=X, **options):
+    targets = np.reshape(targets, (len(rows), -1))
+    names = [f"y{place}" for place in range(targets.shape[1])]
+    cells = [[*row, *target] for row, target in zip(rows.tolist(), targets.tolist(), strict=True)]
+    job = {"from_": "net.onnx", "target": names, "epochs": 0, "backend": "float", "store": False}
+    return api.train(data=saved(joined([[*"abcd", *names], *cells])), **job | options)
+
+
+def labels(scores, middle=0.5):
+    return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > middle).astype(int)
+
+
+FLATTEN = ["Shape x", "Gather . zero", "Unsqueeze . first", "Concat . rest axis=0", "Reshape x ."]
+CLASSIFIERS = {
+    "weights on the left": (
+        ["MatMul w .", "Tanh .", "Gemm u . transA=1", "Softmax . axis=0"],
+        (4, 1),
+    ),
+    "a vector": (["MatMul w .", "Add b .", "Relu .", "MatMul . v"], (4,)),
+    "one minus sigmoid": ([*HIDDEN, "Gemm . lone", "Sigmoid .", "Sub one ."],),
+    "one of two": ([*HIDDEN, "Gemm . two", "Softmax .", "Gather . first axis=1"],),
+    "batch norm": (["Gemm . w b", "BatchNormalization . s b b s", "Relu .", *SCORES],),
+    "old batch norm": ([*HIDDEN, "BatchNormalization . s b b s", *SCORES], ("n", 4), 11),
+    "normalised": (["Sub . b", "Div . s", *HIDDEN, *SCORES],),
+    "keras": (["Sqrt s", "Reciprocal .", "Mul x .", "MatMul . w", "Add . b", "Tanh .", *SCORES],),
+    "constants": (["Identity w", "Transpose .", "Gemm x . b", "Tanh .", *SCORES],),
+    "flattened": ([*FLATTEN, *HIDDEN, *SCORES], ("n", 2, 2)),
+    "channels last": (["Transpose .", "Flatten . axis=0", *HIDDEN, *SCORES], (1, 2, 2)),
+    "two layers in one": (["Gemm . u b", *HIDDEN, "Dropout .", "Gemm . v", "LogSoftmax ."],),
+}
+
+
+@pytest.mark.parametrize("kind", CLASSIFIERS)
+def test_a_classifier_keeps_its_classes(kind):
+    wanted = labels(network(*CLASSIFIERS[kind]))
+    assert len(set(wanted)) > 1
+    assert imported(wanted).summary["train_accuracy"] == 1
+
+
+AFFINE = [
+    "Add . b",
+    "Sub b .",
+    "Mul s .",
+    "Div . s",
+    "Neg .",
+    "Gather . mixed axis=1",
+    "Gemm . u b",
+]
+AFFINE += ["BatchNormalization . s b b s", "Identity .", "Gemm . w transB=1"]
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(st.lists(st.sampled_from(AFFINE), max_size=3), min_size=3, max_size=3),
+    st.sampled_from(["Tanh .", "Sigmoid .", "Relu ."]),
+    st.sampled_from([[], ["Sigmoid ."], ["Tanh .", "Mul . forty", "Sub one ."]]),
+    st.sampled_from(["lone", "v"]),
+)
+def test_any_chain_of_affine_steps_gives_the_files_values(affine, curve, ending, outputs):
+    before, within, after = affine
+    wanted = network([*before, "Gemm . w b", *within, curve, *after, f"Gemm . {outputs}", *ending])
+    run = imported(wanted, task="regression").run
+    found = [
+        [*row["values"].values()] if "values" in row else [row["value"]]
+        for row in api.predict(run, X)
+    ]
+    np.testing.assert_allclose(found, wanted, atol=1e-4 * (1 + abs(wanted).max()))
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        (["Gemm . w b", "Cast . to=6", "Cast . to=1", "Tanh .", *SCORES], "Cast to int32"),
+        (["Gemm . w b", "LeakyRelu .", *SCORES], "no operator LeakyRelu"),
+        ([*HIDDEN, "Add . x", *SCORES], "Add joins two branches"),
+        (["Div s .", *HIDDEN, *SCORES], "Div is not a division"),
+        (["Tanh .", *HIDDEN, *SCORES], "Tanh does not follow a layer"),
+        ([*HIDDEN, "Gemm . v c", "Softmax . axis=0"], "differs from the file's own answers"),
+        ([*HIDDEN, "Gemm . v c", "Softmax .", "Mul . c"], "differs from the file's own answers"),
+    ],
+)
+def test_what_the_core_cannot_do_is_refused(steps, message):
+    network(steps)
+    with pytest.raises(api.NlbpError, match=message):
+        imported(np.arange(80) % 3)
+
+
+def test_a_misreading_is_caught_by_the_files_own_answers(monkeypatch):
+    wanted = labels(network(["Sub . b", *HIDDEN, *SCORES]))
+    monkeypatch.setattr(read._Tracer, "_scaled", lambda self, node, flow: flow)
+    with pytest.raises(api.NlbpError, match="differs from the file's own answers"):
+        imported(wanted)
+
+
+@pytest.mark.parametrize("backend", ["fixed", "float"])
+def test_large_scores_keep_their_class(backend):
+    found = imported(labels(network([*HIDDEN, "Gemm . big c", "Softmax ."])), backend=backend)
+    assert found.summary["train_accuracy"] >= 0.98
+
+
+@pytest.mark.parametrize("scaler", [MinMaxScaler, RobustScaler])
+@pytest.mark.parametrize("names", [["up", "down", "flat"], ["on", "off"], [7, 10, 9]])
+@pytest.mark.parametrize("zipmap", [True, False])
+def test_scikit_learns_classes_need_not_all_be_in_the_rows(scaler, names, zipmap):
+    classifier = MLPClassifier(6, solver="lbfgs", alpha=1, max_iter=30, random_state=0)
+    model = make_pipeline(scaler(), classifier).fit(
+        X, np.array(names)[X[:, : len(names)].argmax(1)]
+    )
+    onnx.save(to_onnx(model, X[:1], options={id(classifier): {"zipmap": zipmap}}), "net.onnx")
+    wanted = model.predict(X)
+    rows = wanted != names[0]
+    run = imported(wanted[rows], X[rows]).run
+    found = [row["label"] for row in api.predict(run, X)]
+    assert np.mean(np.array(found) == wanted.astype(str)) > 0.97
+
+
+def test_classes_that_the_file_does_not_name():
+    wanted = labels(network([*HIDDEN, *SCORES]))
+    rows, names = wanted != 1, np.array(["tin", "lead", "gold"])
+    assert imported(wanted[rows], X[rows]).summary["train_accuracy"] == 1
+    with pytest.raises(api.NlbpError, match="--classes"):
+        imported(names[wanted[rows]], X[rows])
+    found = imported(names[wanted[rows]], X[rows], classes="tin,lead,gold").summary
+    assert (found["train_accuracy"], found["per_class"]["lead"]["count"]) == (1, 0)
+
+
+def test_several_targets_come_in_and_go_out():
+    model = MLPRegressor(hidden_layer_sizes=6, max_iter=50, random_state=0).fit(X, X[:, :2] ** 2)
+    onnx.save(to_onnx(model, X[:1]), "net.onnx")
+    found = imported(model.predict(X), backend="fixed")
+    assert found.summary["train_rmse"] < 0.01
+    session = onnxruntime.InferenceSession(api.export_onnx(found.run, "out.onnx"))
+    ours = [[*row["values"].values()] for row in api.predict(found.run, X)]
+    np.testing.assert_allclose(session.run(None, {"inputs": X.astype(float)})[0], ours, atol=1e-9)
+
+
+def test_a_run_that_ends_worse_advises_a_rate_that_helps():
+    wanted = labels(network([*HIDDEN, *SCORES]))
+    worse = imported(wanted, epochs=1, backend="fixed").summary
+    (advice,) = [line for line in worse["warnings"] if "ended worse" in line]
+    assert "from 100.0% to" in advice
+    better = imported(wanted, epochs=1, backend="fixed", eta=advice.split("--eta ")[1]).summary
+    assert better["train_accuracy"] == 1
+
+
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.floats(0, 1), st.integers(0, 3), st.binary(max_size=3))
+def test_a_damaged_file_gives_a_message_or_a_network(share, length, junk):
+    network(["Sub . b", *HIDDEN, *SCORES])
+    data = Path("net.onnx").read_bytes()
+    start = int(share * len(data))
+    saved(data[:start] + junk + data[start + length :], "net.onnx")
+    try:
+        assert imported(np.arange(9) % 3, X[:9]).summary["network"] == "4-4-3"
+    except api.NlbpError as error:
+        assert "net.onnx" in str(error)
+
+
+def test_the_manual_lists_the_operators():
+    manual = (Path(__file__).parents[2] / "docs/training.md").read_text("utf-8")
+    assert [name for name in read.OPERATORS if f"`{name}`" not in manual] == []

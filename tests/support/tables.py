@@ -1,0 +1,43 @@
+"""Small tables that the tests make, and what is read from them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from nlbp.notices import gathered_warnings
+from nlbp.training.datasets import load_dataset
+from nlbp.training.settings import Settings
+from nlbp_sim import TANH
+
+NAMES = ["speed", "torque", "heat", "state"]
+STATES = "cold", "idle", "warm"
+
+
+def motor_rows(count=24, seed=0):
+    """Three numbers and a class, sorted by class, as cells of text."""
+    random = np.random.default_rng(seed)
+    return [
+        [
+            f"{10 + kind + random.normal(0, 0.2):.2f}",
+            f"{random.normal(kind - 1, 0.3):.2f}",
+            f"{random.normal(30, 5):.1f}",
+            STATES[kind],
+        ]
+        for kind in (3 * row // count for row in range(count))
+    ]
+
+
+def joined(rows, separator=","):
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+def saved(content, name="table.csv"):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+def loaded(content, **options):
+    """The data set that training would get, and its warnings as one text."""
+    with gathered_warnings() as warnings:
+        settings = Settings(**{"data": saved(content), "target": "state"} | options)
+        return load_dataset(settings, TANH), "\n".join(warnings)
