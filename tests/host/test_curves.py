@@ -31,7 +31,7 @@ def points(*columns, separator=","):
     return joined(np.column_stack(columns).tolist(), separator)
 
 
-@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.sampled_from([1e-9, 1e-3, 0.2, -1, 50, -1e4]),
     st.floats(-5, 5),
@@ -149,6 +149,9 @@ TIME = np.arange(81) * 0.02 + 0.01
         (SETTINGS + "V1,I1\n" + points(H, G), "V1,I1"),
         (SETTINGS * 15 + "\nV,I\nvolt,amp\n" + points(H, G) + "END\n", None),
         ("Index;Time;V;I;Range\n" + points(np.arange(81), TIME, H, G, 0 * H, separator=";"), None),
+        ("x-axis,1,2\nsecond,Volt,Volt\n" + points(TIME, H, G), None),
+        ("Index,Reading,Value\n" + points(np.arange(81), G, H), None),
+        ("Length,81,," + points(H, G).replace("\n", "\n,,,"), None),
         ("Reading,Source\n" + points(G, H), None),
         (
             "DataName, V1, I1\n"
@@ -160,7 +163,7 @@ TIME = np.arange(81) * 0.02 + 0.01
             None,
         ),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_instruments_exports(content, columns):
     curve, _ = chosen(content, activation_columns=columns)

@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 from skl2onnx import to_onnx
+from skl2onnx.common.data_types import FloatTensorType
+from sklearn.compose import ColumnTransformer
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler
@@ -168,6 +170,27 @@ def test_scikit_learns_classes_need_not_all_be_in_the_rows(scaler, names, zipmap
     run = imported(wanted[rows], X[rows]).run
     found = [row["label"] for row in api.predict(run, X)]
     assert np.mean(np.array(found) == wanted.astype(str)) > 0.97
+
+
+def test_the_batch_that_a_file_was_exported_with_does_not_matter():
+    wanted = labels(network([*HIDDEN, *SCORES]))
+    model = onnx.load("net.onnx")
+    shape = numpy_helper.from_array(np.array([8, 4]))
+    model.graph.node.insert(0, helper.make_node("Reshape", ["batch", "shape"], ["x"]))
+    model.graph.node.insert(0, helper.make_node("Constant", [], ["shape"], value=shape))
+    batch = helper.make_tensor_value_info("batch", TensorProto.FLOAT, [8, 2, 2])
+    model.graph.input[0].CopyFrom(batch)
+    onnx.save(model, "net.onnx", save_as_external_data=True, size_threshold=0)
+    assert imported(wanted).summary["train_accuracy"] == 1
+
+
+def test_an_input_for_each_column():
+    scalers = ColumnTransformer([("one", MinMaxScaler(), [3, 1]), ("two", RobustScaler(), [0, 2])])
+    network = MLPRegressor(hidden_layer_sizes=5, max_iter=20, random_state=0)
+    model = make_pipeline(scalers, network).fit(X, X[:, 0])
+    inputs = [(name, FloatTensorType([None, 1])) for name in "abcd"]
+    onnx.save(to_onnx(model, initial_types=inputs), "net.onnx")
+    assert imported(model.predict(X)).summary["train_rmse"] < 1e-5
 
 
 def test_classes_that_the_file_does_not_name():

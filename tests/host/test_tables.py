@@ -68,6 +68,18 @@ AS_CLEAN = {
     "padded quotes": (joined([[f' "{cell}" ' for cell in row] for row in (NAMES, *ROWS)]), ""),
     "aligned": (joined([[f"{cell:>9}" for cell in row] for row in (NAMES, *ROWS)], ""), ""),
     "spaces and commas": (joined([NAMES, *ROWS], "\t").replace(".", ","), ""),
+    "tabs and spaces": (
+        joined([NAMES, *ROWS], "  ")
+        .replace("  cold", "\tcold")
+        .replace("  idle", "\tidle")
+        .replace("  warm", "\twarm"),
+        "",
+    ),
+    "R with tabs": (
+        joined([NAMES, *([f"m{n}", *row] for n, row in enumerate(ROWS))], "\t"),
+        "row numbers",
+    ),
+    "days": (beside("day", [f"0{1 + n // 9}.05.2021" for n in range(24)]), "'day': it is a date"),
     "numpy": ("# " + joined([NAMES, *ROWS], " "), ""),
     "remarks": ("# bench, 2, of, 3\n" + CLEAN + "# paused, a while\n", ""),
     "units": (joined([NAMES, ["1/s", "N m", "°C", ""], *ROWS]), "row 2 for units"),
@@ -120,13 +132,15 @@ def test_a_file_with_no_header_keeps_its_first_row(separator, above):
         (joined(["ab"[n % 2], "xyz"[n % 3], row[3]] for n, row in enumerate(ROWS)), "last", 24),
         ("u,v,w\n" + joined(["ab"[n % 2], "xyz"[n % 3], "pq"[n % 2]] for n in range(9)), "3", 9),
         ("a,x,w\n" + joined(["ab"[n % 2], "xyz"[n % 3], "pq"[n % 2]] for n in range(9)), "a", 9),
+        ("% mine\n@attribute s {a,b,c,d}\n@data\n" + BODY + "%\n", "last", 24),
+        (joined((row[:3] for row in ROWS), "\t").replace("\t-", "\t\t-") + "1\t\t2\t3", "last", 25),
         ("0,1,2,3\n" + BODY, "3", 24),
         ("400,450,500,state\n" + BODY, "last", 24),
         ("2018,2019,2020\n" + joined(row[:3] for row in ROWS), "2020", 24),
         ("x^2,b,c,state\n" + BODY, "last", 24),
         (beside("ticket", [f"#{n}" for n in range(24)]), "state", 24),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_names_are_told_from_data(content, target, rows):
     assert len(loaded(content, target=target)[0].train) == rows

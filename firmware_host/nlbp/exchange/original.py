@@ -30,6 +30,11 @@ class Original:
         self._model = model = self._load()
         self._constants = {each.name: each for each in model.graph.initializer}
         self._makers = {name: node for node in model.graph.node for name in node.output}
+        for name, node in list(self._makers.items()):
+            if node.op_type == "Constant" and [each.name for each in node.attribute] == ["value"]:
+                self._constants[name] = node.attribute[0].t
+                self._constants[name].name = name
+                del self._makers[name]
         #: What each output stands for, if the file says.
         self.classes: list[str] | None = None
         #: Whether the file goes on from the scores to a label.
@@ -62,13 +67,13 @@ class Original:
             del node.attribute[:]
             node.attribute.extend([*kept, helper.make_attribute("momentum", 1.0)])
         outputs = [helper.make_empty_tensor_value_info(self.output)]
-        graph = helper.make_graph(self.nodes, "scores", self._inputs, outputs)
-        graph.initializer.extend(self._constants.values())
         with self._evaluating():
+            self.shapes = {each.name: self._shape(each) for each in self._inputs}
+            graph = helper.make_graph(self.nodes, "scores", self._inputs, outputs)
+            graph.initializer.extend(self._constants.values())
             self._evaluator = ReferenceEvaluator(
                 helper.make_model(graph, opset_imports=self._model.opset_import)
             )
-            self.shapes = {each.name: self._shape(each) for each in self._inputs}
             feeds = self._feeds(np.zeros(self.width))
             return dict(self._evaluator.run(None, feeds, intermediate=True))
 
@@ -150,7 +155,7 @@ class Original:
     def _leading_to(self, output: str) -> list[Any]:
         needed, nodes = {output}, []
         for node in reversed(self._model.graph.node):
-            if needed.intersection(node.output):
+            if needed.intersection(node.output) - self._constants.keys():
                 needed.update(filter(None, node.input))
                 nodes.append(node)
         return nodes[::-1]
@@ -167,8 +172,19 @@ class Original:
                     sizes[-1] = weights.dims[-1 if self.options(node).get("transB") else 0]
                 break
         elif len(sizes) > 1 and sizes[0] > 1 and sizes[-1] > 1 and self._takes_one(sizes[1:]):
-            sizes[0] = 1  # the size of the batch with which the network was exported
+            self._unbatch(sizes[0])
+            sizes[0] = 1
         return tuple(max(size, 1) for size in sizes)
+
+    def _unbatch(self, batch: int) -> None:
+        """An exporter writes the size of its example's batch into the shapes."""
+        arrays = self.onnx.numpy_helper
+        for node in (node for node in self.nodes if node.op_type == "Reshape"):
+            if given := self._constants.get(node.input[-1]):
+                shape = arrays.to_array(given).copy()
+                if shape.size and shape[0] == batch:
+                    shape[0] = 1
+                    self._constants[given.name] = arrays.from_array(shape, given.name)
 
     def _takes_one(self, row: list[int]) -> bool:
         """Whether the first layer fits a row without the first axis."""

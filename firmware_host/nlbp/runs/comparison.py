@@ -49,7 +49,9 @@ def compare(folders: Sequence[Path | str], plot: Path | str = "compare.png") -> 
         histories = [_history(path, config) for path, config in zip(paths, configs, strict=True)]
         results = [_result(path, history) for path, history in zip(paths, histories, strict=True)]
         if len({config.digests.get("data") for config in configs}) > 1:
-            log.warning("these runs did not all learn from the same patterns")
+            log.warning(
+                "these runs differ in their rows or their targets, and so in what counts as error"
+            )
 
     # An older run has no word of a newer setting, and so had its default.
     settings = [Settings().record() | config.settings for config in configs]

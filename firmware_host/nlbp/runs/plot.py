@@ -119,10 +119,12 @@ def _dress(axes: Axes, title: str, logarithmic: bool) -> None:
     axes.set(title=title, xlabel="epoch")
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    if logarithmic and any(np.any(np.asarray(line.get_ydata()) > 0) for line in axes.lines):
+    values = np.concatenate([[], *(np.asarray(line.get_ydata()) for line in axes.lines)])
+    values = values[values > 0]
+    if logarithmic and len(values) and values.max() > 3 * values.min():
         axes.set_yscale("log")
         low, high = axes.get_ylim()
-        digits = "123456789" if high < 6 * low else "25" if high < 1000 * low else ""
+        digits = "123456789" if high < 8 * low else "25" if high < 1000 * low else ""
         axes.yaxis.set_major_formatter("{x:,.6g}")
         axes.yaxis.set_minor_formatter(lambda y, _: f"{y:,.6g}" if f"{y:e}"[0] in digits else "")
     axes.grid(alpha=0.3)

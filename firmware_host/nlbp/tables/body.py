@@ -58,7 +58,7 @@ def _data(source: str, layout: Layout, blocks: Iterator[pl.DataFrame]) -> Iterat
 
 
 def _without_remarks(block: pl.DataFrame) -> pl.DataFrame:
-    marked = block.filter(block["0"].str.contains("#", literal=True))
+    marked = block.filter(block["0"].str.contains(r"^\s*[#%]"))
     remarks = [
         row.number
         for row in (Row.of(*cells) for cells in marked.iter_rows())

@@ -67,7 +67,7 @@ def find_layout(
 
 def is_remark(cell: str) -> bool:
     """Whether a row's first cell begins a comment. A spreadsheet's errors have a `#` too."""
-    return cell.startswith("#") and not re.fullmatch(r"#(N/A|[A-Z/0]+[!?]|#{2,})", cell)
+    return cell.startswith(("#", "%")) and not re.fullmatch(r"#(N/A|[A-Z/0]+[!?]|#{2,})", cell)
 
 
 def is_figures(cell: str) -> bool:
@@ -96,7 +96,7 @@ class _Sample:
         self._width = max(multimode(len(row.cells) for row in typical))
         self._figures = [place for place in range(self._width) if self._holds_figures(place)]
         self._words = sorted(set(range(self._width)) - set(self._figures))
-        marked = sum(row.cells[0].startswith("#") for row in typical)
+        marked = sum(row.cells[0].startswith(("#", "%")) for row in typical)
         self._remarks = 0 in self._figures and 2 * marked <= len(typical)
 
     def layout(self, header: Header | None, ask: bool) -> Layout:
@@ -157,7 +157,7 @@ class _Sample:
         if self._spaced:
             # Spaces also part `#` from numpy's header, and a unit from its name.
             cells = []
-            for cell in row.cells[row.cells[0] == "#" :]:
+            for cell in row.cells[row.cells[0] in ("#", "%") :]:
                 if cells and re.fullmatch(r"\(.*\)|\[.*\]", cell):
                     cells[-1] += f" {cell}"
                 else:
@@ -192,6 +192,7 @@ class _Sample:
                 if not is_word(above.cells[0]):
                     break
                 apart = row.number > above.number + 1 or not self._is_data(above)
+                apart |= place == start + 1 and bool(self._count(above)[1])
                 parted = bool(self._figures) and apart
                 named = self._spans(row) and not self._count(row)[0]
                 if named and (self._is_known(place) or (parted and not self._recurs(place, 0))):
@@ -207,6 +208,8 @@ class _Sample:
             best = self._spans(rows[place]) or not any(map(self._spans, rows[place:start]))
             if wide_enough and best and self._is_known(place):
                 return place
+        if start and rows[start - 1].cells[0].lower() == "@data":
+            return None  # ARFF declares its columns, and has no row of names
         wide = [place for place in range(start) if self._spans(rows[place])]
         if not wide:
             short = start > 0 and len(self._names(rows[start - 1])) == width - 1 > 1
@@ -226,8 +229,8 @@ class _Sample:
             names = [name for name in self._names(row) if name]
             return (
                 row.cells[0].startswith("#") and place != group[-1],
-                any(map(is_figures, names)),
                 len(set(names)) < len(names),
+                any(map(is_figures, names)),
                 self._spaced and len(names) != width,
             )
 
@@ -318,4 +321,4 @@ class _Sample:
             return False
         if all(map(str.isdigit, names)):
             return self._spaced or sorted(map(int, names))[0] <= 1
-        return self._spaced and not any(map(possible_marks, names))
+        return not any(map(possible_marks, names))

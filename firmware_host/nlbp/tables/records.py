@@ -175,8 +175,9 @@ def _separator(lines: list[str], readings: bool) -> str:
         if regularity(separator) and all(map(possible_marks, cells)):
             best = separator
     if regularity(best):
-        spaced = best == "," or (best == "\t" and readings and any(map(_uneven, later)))
-        return " " if spaced and _spaced_numbers(later) else best
+        if best == "\t":
+            return " " if _tabs_only_align(later, readings) else best
+        return " " if best == "," and _spaced_numbers(later) else best
     middle = later[len(later) // 2].split() if later else []
     return " " if len(middle) > 1 and ('""' in middle or any(map(possible_marks, middle))) else ","
 
@@ -189,5 +190,15 @@ def _spaced_numbers(lines: list[str]) -> bool:
     )
 
 
-def _uneven(line: str) -> bool:
-    return line.split() != [cell.strip() for cell in line.split("\t")]
+def _tabs_only_align(lines: list[str], readings: bool) -> bool:
+    """Whether spaces part the numbers too, or some lines have a tab more than others."""
+    rows = [line.strip(" ").split("\t") for line in lines]
+    joined = [any(_spaced_numbers([cell]) and not possible_marks(cell) for cell in r) for r in rows]
+    if all(joined) and len({len(line.split()) for line in lines}) == 1 and not rows[0][2:]:
+        return True
+    if readings and any(joined):
+        return _spaced_numbers(lines)
+    # A table with empty cells has as many tabs in every line, and fewer numbers in some.
+    tabs, numbers = {len(row) for row in rows}, {len(line.split()) for line in lines}
+    doubled = any("\t\t" in line.strip() for line in lines)
+    return len(tabs) > 1 and len(numbers) == 1 and doubled and _spaced_numbers(lines)

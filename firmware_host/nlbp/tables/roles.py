@@ -23,6 +23,7 @@ _ID_NAME = re.compile(
 _ROWS_FOR_COUNTER = 10
 #: A real ID may repeat a little, as when a patient is seen twice.
 _DISTINCT_IDS = 0.9
+_LONG_NUMBER = 1e5
 #: Seconds since 1970, from 1973 on.
 _CLOCK_READING = 1e8
 #: A spreadsheet counts days from 1900, and this is one in 1954.
@@ -64,7 +65,9 @@ def _no_input(table: Table, name: str, series: bool) -> str | None:
         return "it is empty"
     if holds_text(table, name):
         unique = len(column.spellings) == len(table) > 2
-        if is_time(table, name) and (series or unique or is_identifier(table, name)):
+        if is_time(table, name) and (
+            series or _is_logged(table, name) or is_identifier(table, name)
+        ):
             return "it is a date or a time"
         if unique and _is_named_id(name):
             return "it is an ID"
@@ -81,7 +84,16 @@ def _no_input(table: Table, name: str, series: bool) -> str | None:
         counts = len(values) == len(table) == values[-1] - values[0] + 1
         if counts and len(table) >= _ROWS_FOR_COUNTER and (values[0] in (0, 1) or not table.named):
             return "it is a row number"
+        if not table.named and _may_be_id(table, name) and np.median(values) > _LONG_NUMBER:
+            return "it is an ID"
     return None
+
+
+def _is_logged(table: Table, name: str) -> bool:
+    """Whether no value comes back once it has passed. Hours of the day do, as categories."""
+    cells = table.columns[name].cells
+    changes = int(np.count_nonzero(cells[1:] != cells[:-1]))
+    return len(table) > 2 and changes < len(np.unique(cells))
 
 
 def _may_be_id(table: Table, name: str) -> bool:
@@ -89,12 +101,12 @@ def _may_be_id(table: Table, name: str) -> bool:
         return False
     numbers = table.columns[name].numbers()
     distinct = len(np.unique(numbers)) >= _DISTINCT_IDS * len(table)
-    return distinct and bool((np.diff(numbers) > 0).all() or np.median(numbers) > 1e5)
+    return distinct and bool((np.diff(numbers) > 0).all() or np.median(numbers) > _LONG_NUMBER)
 
 
 def _is_whole(table: Table, name: str) -> bool:
     numbers = table.columns[name].numbers()
-    return bool((numbers == np.round(numbers)).all())
+    return bool(np.isfinite(numbers).all() and (numbers == np.round(numbers)).all())
 
 
 def _is_named_id(name: str) -> bool:

@@ -86,7 +86,9 @@ class Column:
 
     def missing(self) -> NDArray[np.bool_]:
         if self.spellings:
-            return np.array([is_missing(spelling) for spelling in self.spellings])[self.cells]
+            missing = np.isnan(self.spelt_numbers)
+            missing[missing] = [is_missing(self.spellings[at]) for at in np.flatnonzero(missing)]
+            return missing[self.cells]
         return np.isnan(self.numbers()) if self.absent is None else self.absent
 
     def numbers(self) -> NDArray[np.float64]:

@@ -33,10 +33,10 @@ _ROWS_FOR_ORDER = 20
 def is_time(table: Table, name: str) -> bool:
     """Dates and times of day, or numbers that are named as a time and never fall."""
     column = table.columns[name]
-    texts = column.spellings or column.oddities.values()
-    stamps = [bool(STAMP.fullmatch(text)) for text in texts if not is_missing(text)]
-    if 2 * sum(stamps) > len(stamps) and holds_text(table, name):
-        return True
+    if holds_text(table, name):
+        texts = column.spellings or column.oddities.values()
+        stamps = [bool(STAMP.fullmatch(text)) for text in texts if not is_missing(text)]
+        return 2 * sum(stamps) > len(stamps)
     if not _NAME.fullmatch(words_of(name)):
         return False
     numbers = column.numbers()

@@ -22,7 +22,9 @@ log = logging.getLogger(__name__)
 MAX_CURVE_BYTES = 64 << 20
 
 #: Matched against the words of a column's name.
-_BOOKKEEPING = re.compile(r"(.* )?(index|idx|no|nr|time|timestamp|seconds|point|step|status)( .*)?")
+_BOOKKEEPING = re.compile(
+    r"(.* )?(index|idx|no|nr|time|timestamp|seconds?|x axis|point|step|status)( .*)?"
+)
 _INPUT = re.compile(r"h|x|(.* )?([vi]?in|input|source|sweep|set|forced?)( .*)?")
 _OUTPUT = re.compile(r"g|g h|y|(.* )?([vi]?out|output|reading|meas|measured?)( .*)?")
 
@@ -61,13 +63,14 @@ def read_readings(
 def _numbers(cells: pl.Series) -> Reals:
     """Readings have no thousands to group, so a comma is a decimal mark. Nor are they debts."""
     plain = cells.str.strip_chars().str.strip_chars_end(",;")
-    return to_numbers(plain.str.replace(r"^([^.]*),", "${1}.").str.replace(r"^\(", "?"), ".")
+    found = to_numbers(plain.str.replace(r"^([^.]*),", "${1}.").str.replace(r"^\(", "?"), ".")
+    return np.where(np.isfinite(found), found, np.nan)
 
 
 def _choose(table: Table) -> list[str]:
     """The input and the output, where the file leaves no doubt."""
     values = {name: column.cells for name, column in table.columns.items()}
-    filled = [name for name in values if np.isfinite(values[name]).any()]
+    filled = [name for name in values if np.isfinite(values[name]).mean() > 0.5]
     names = list(values) if len(values) == 2 else filled
     if len(names) > 2:
         first, *_ = names
@@ -78,10 +81,15 @@ def _choose(table: Table) -> list[str]:
         names = [name for name in varying if not _is_bookkeeping(table, name)]
         names = names if len(names) > 1 else varying
     inputs, outputs = ([n for n in names if k.fullmatch(words_of(n))] for k in (_INPUT, _OUTPUT))
-    if len(inputs) == len(outputs) == 1 and inputs != outputs:
+    if len(names) > 2 and len(inputs) == len(outputs) == 1 and inputs != outputs:
         names = inputs + outputs
     elif len(names) == 2 and words_of(names[1]) == "h":
         names.reverse()
+    elif len(names) == 2:
+        doubtful = len(filled) > 2 or names[1] in inputs or names[0] in outputs
+        # What was swept goes in even steps.
+        if doubtful and _unevenness(values[names[1]]) < _unevenness(values[names[0]]) / 10:
+            return _announced(table, names[::-1])
     if len(names) < 2:
         raise NlbpError(f"{table.source}: a curve needs two columns of numbers, h and g(h)")
     if len(names) > 2:
@@ -90,6 +98,11 @@ def _choose(table: Table) -> list[str]:
             "output by name or number, as in --activation-columns 1,2"
         )
     return _announced(table, names) if len(filled) > 2 else names
+
+
+def _unevenness(cells: Reals) -> float:
+    steps = np.abs(np.diff(cells))
+    return float(np.std(steps) / np.mean(steps)) if steps.any() else np.inf
 
 
 def _is_bookkeeping(table: Table, name: str) -> bool:

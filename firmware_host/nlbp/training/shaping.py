@@ -125,19 +125,26 @@ def misfit(points: Reals) -> str | None:
     # The network sees only what lies within h's range.
     fields = np.unique(np.clip(points[0], -formats.signal.reach, formats.signal.reach))
     seen = np.interp(fields, *points)
-    offset = abs(seen.min() + seen.max()) / 2 > max(
-        _MOST_OFFSET, _MOST_OFFSET_OF_SWING * np.ptp(seen)
-    )
-    if np.ptp(seen) < _LEAST_SWING or offset or np.abs(seen).max() > formats.entry.reach:
-        return f"its output spans {seen.min():.3g} to {seen.max():.3g} within the range of h"
-    shape, (narrowest, widest) = _shape(np.array([fields, seen])), _HALF_WIDTHS
+    if _fits_as_activity(seen) and _fits_as_field(np.array([fields, seen])):
+        return None
+    if not _fits_as_activity(points[1]):
+        return f"its output spans {points[1].min():.3g} to {points[1].max():.3g}"
+    ends = whole.centre - whole.half_width, whole.centre + whole.half_width
+    return "it changes between inputs of {:.3g} and {:.3g}".format(*ends)
+
+
+def _fits_as_activity(ys: Reals) -> bool:
+    swing, offset = np.ptp(ys), abs(ys.min() + ys.max()) / 2
+    central = offset <= max(_MOST_OFFSET, _MOST_OFFSET_OF_SWING * swing)
+    return bool(swing >= _LEAST_SWING and central and np.abs(ys).max() <= Formats().entry.reach)
+
+
+def _fits_as_field(points: Reals) -> bool:
+    shape, (narrowest, widest) = _shape(points), _HALF_WIDTHS
     # A comparator's step at zero is as sharp on any scale.
-    step = np.ptp(fields) >= 2 and max(shape.half_width, abs(shape.centre)) < narrowest / 5
-    off_centre = abs(shape.centre) > _MOST_HALF_WIDTHS_OFF * shape.half_width
-    if not step and (off_centre or not narrowest <= shape.half_width <= widest):
-        ends = whole.centre - whole.half_width, whole.centre + whole.half_width
-        return "it changes between inputs of {:.3g} and {:.3g}".format(*ends)
-    return None
+    step = np.ptp(points[0]) >= 2 and max(shape.half_width, abs(shape.centre)) < narrowest / 5
+    central = abs(shape.centre) <= _MOST_HALF_WIDTHS_OFF * shape.half_width
+    return bool(step or (central and narrowest <= shape.half_width <= widest))
 
 
 def mapping_for(points: Reals) -> CurveMapping:
