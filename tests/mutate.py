@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 TABLE, NEURON, BACKPROP = "table[32]", "neuron[Neuron-8]", "neuron[BackpropNeuron-64]"
 PLAIN, PORT, PENDING = "synapse[plain-1]", "synapse[single_port-4]", "synapse[pending-2]"
 CORE, EVERYTHING, LINK = "core[plain]", "core[everything]", "link"
+PIPELINE = "pipeline:"
 
 #: The file, what is replaced and by what, and the bench that must notice.
 FAULTS = [
@@ -54,6 +55,42 @@ FAULTS = [
     ("core/sequencer.py", "iteration != iterations", "iteration != iterations + 1", EVERYTHING),
     ("link/inbound.py", "ending[0] & crc.matches", "ending[0]", LINK),
     ("link/outbound.py", "ring.to.eq(status.acknowledged)", "ring.to.eq(ring.position)", LINK),
+    *(
+        (f"pipeline/{file}.py", old, new, f"{PIPELINE}{bench}")
+        for file, old, new, bench in [
+            ("neuron", "nudged - delayed(", "nudged + delayed(", "neuron[False]"),
+            ("neuron", " | twice[0]", "", "neuron[True]"),
+            ("neuron", "Mux(spare, 0, activity)", "activity", "neuron[False]"),
+            ("rounder", "noise & below_gap", "noise", "rounder[4-13]"),
+            ("rounder", "layer.lanes * NOISE_PER_UNIT", "NOISE_PER_UNIT", "rounder[4-13]"),
+            ("rounder", "at_least[-1] & negative", "negative", "rounder[4-13]"),
+            ("rates", "turned, plain)", "plain, turned)", "gain"),
+            ("scalers", "rounded(change, 1)", "change.shift_right(1)", "rate[0]"),
+            ("products", "Mux(level.nonzero, shifted, 0)", "shifted", "synapse[shifts]"),
+            ("sweeper", "sealed | in_flight.full", "sealed | in_flight.any", "synapse[shifts]"),
+            ("dense", "total + short", "total", "synapse[shifts]"),
+            ("dense", "before.row_fold == 0", "block.row_fold == 0", "synapse[products]"),
+            ("dense", "counts & saturated", "saturated", "synapse[products]"),
+            ("weights", "spacing > 2", "spacing > 0", "synapse[registers]"),
+            ("weights", "overflows & now.writes", "overflows", "synapse[deep]"),
+            ("tiles", "Mux(closes, 0, total)", "total", "synapse[one_hot]"),
+            ("one_hot", "~block.last_column | in_last", "1", "synapse[one_hot]"),
+            ("one_hot", "visit, layer.pace,", "visit, 1,", "synapse[shared_port]"),
+            ("queues", "self.i.ready.eq(~held.full)", "self.i.ready.eq(1)", "synapse[one_hot]"),
+            ("biases", "later.valid & later.forward", "later.valid", "biases"),
+            ("judge", "target - output", "output - target", "judge[False]"),
+            ("judge", "Mux(bit, high, low)", "Mux(bit, low, high)", "judge[True]"),
+            ("fronts", "Mux(padding, 0, self.words.payload)", "self.words.payload", "value_front"),
+            ("fronts", "split > output", "split >= output", "text_front[symbols-2-3]"),
+            ("replay", "after < ahead", "after < 0", "replay[7]"),
+            (
+                "steward",
+                "pair if in_lanes(layer.index) else pair[::-1]",
+                "pair",
+                "engine[1-stalls0]",
+            ),
+        ]
+    ),
 ]
 
 
@@ -64,7 +101,8 @@ def caught(number):
         source = copy.read_text(encoding="utf-8")
         assert source.count(old) == 1, f"fault {number} no longer fits {file}"
         copy.write_text(source.replace(old, new), encoding="utf-8")
-        test = ROOT / f"tests/cocotb/test_benches.py::test_{bench}"
+        module = "test_pipeline_benches" if bench.startswith(PIPELINE) else "test_benches"
+        test = ROOT / f"tests/cocotb/{module}.py::test_{bench.removeprefix(PIPELINE)}"
         done = subprocess.run(
             [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test],
             env=os.environ | {"PYTHONPATH": folder},

@@ -115,13 +115,14 @@ class Hardware:
 
         # With no board named, an attached pipeline that is for this job decides what is left out.
         if isinstance(found, PipelineConfig) and not self.board and found.job == job:
-            delays, levels = delays or found.delays, levels or found.levels
+            settled = replace(
+                rule, delays=delays or found.delays, error_levels=levels or found.levels
+            )
         else:
-            self._pipeline = self._plan(job, delays, levels)
-            delays, levels = self._pipeline.delays, self._pipeline.levels
-        settled = replace(rule, delays=delays, error_levels=levels)
+            self._pipeline = planned = self._plan(job, delays, levels)
+            settled = replace(rule, delays=planned.delays, error_levels=planned.levels)
         if found and (lack := self._lack(found, replace(run, rule=settled), inputs)):
-            advice = build_advice(job, settled if self.board else rule, self.board, self.cycles)
+            advice = build_advice(job, delays, levels, self.board, self.cycles)
             raise NlbpError(f"the board {lack}; {advice}")
         return settled
 

@@ -73,7 +73,7 @@ def random_config(seed: int) -> CoreConfig:
     )
 
 
-def random_case(seed: int, config: CoreConfig, patterns: int = 12) -> Case:
+def random_case(seed: int, config: CoreConfig, patterns: int = 12, widest: int = _WIDEST) -> Case:
     """A job with at most `patterns` patterns, which uses only what `config` offers."""
     random = np.random.default_rng([seed, 1])
 
@@ -81,9 +81,11 @@ def random_case(seed: int, config: CoreConfig, patterns: int = 12) -> Case:
         return options[random.integers(len(options))]
 
     wild = random.random() < 0.4
-    outputs = int(random.integers(1, _WIDEST + 1))
-    data = _data(random, int(random.integers(1, patterns + 1)), outputs, 9.0 if wild else 1.0)
-    hidden = [int(width) for width in random.integers(1, _WIDEST + 1, pick(0, 1, 1, 1, 2, 2, 3))]
+    outputs = int(random.integers(1, widest + 1))
+    data = _data(
+        random, int(random.integers(1, patterns + 1)), outputs, 9.0 if wild else 1.0, widest
+    )
+    hidden = [int(width) for width in random.integers(1, widest + 1, pick(0, 1, 1, 1, 2, 2, 3))]
     jagged = Curve.through(np.linspace(-8, 8, 9), random.uniform(-3.9, 3.9, 9), "jagged")
     curves = [*CURVES.values(), jagged]
     network = Network(
@@ -118,9 +120,11 @@ def random_case(seed: int, config: CoreConfig, patterns: int = 12) -> Case:
     return Case(network, rule, data, epochs, seed, reach, start)
 
 
-def random_late_case(seed: int, config: CoreConfig, patterns: int = 12) -> Case:
+def random_late_case(
+    seed: int, config: CoreConfig, patterns: int = 12, widest: int = _WIDEST
+) -> Case:
     """A feed-forward job with delays, error levels or both. Some delays outlast its epochs."""
-    case = random_case(seed, replace(config, recurrent=False, pending_rows=0), patterns)
+    case = random_case(seed, replace(config, recurrent=False, pending_rows=0), patterns, widest)
     random, layers = np.random.default_rng([seed, 2]), case.network.topology.layers
     delays = np.cumsum(random.integers(1, random.choice([2, 4, 9]), layers))[::-1]
     levels = random.integers(1, MOST_LEVELS + 1, layers) * (random.random(layers) < 0.6)
@@ -137,11 +141,11 @@ def random_late_case(seed: int, config: CoreConfig, patterns: int = 12) -> Case:
     return replace(case, rule=rule)
 
 
-def _data(random: np.random.Generator, count: int, outputs: int, reach: float) -> Data:
+def _data(random: np.random.Generator, count: int, outputs: int, reach: float, widest: int) -> Data:
     def values(*shape: int) -> Any:
         return random.uniform(-reach, reach, shape).astype(np.float32)
 
-    kind, inputs = random.integers(3), int(random.integers(1, _WIDEST + 1))
+    kind, inputs = random.integers(3), int(random.integers(1, widest + 1))
     if kind == 0:
         return Patterns(inputs, values(count, inputs), None, values(count, outputs))
     if kind == 1:

@@ -14,10 +14,13 @@ from nlbp_hdl.core import BackpropNeuron, Neuron, Synapse, Table
 from nlbp_hdl.core.multiplier import Multipliers
 from nlbp_hdl.device import Device
 from nlbp_hdl.formats import Formats
+from nlbp_hdl.pipeline.cost import pipeline_cost
+from nlbp_hdl.pipeline.trainer import PipelineTrainer
 from nlbp_hdl.trainer import Trainer
 from nlbp_sim.cases import random_case
 from support.icarus import BENCHES, run_bench
 from support.jobs import TINY_CORE, nettalk_case, tiny_case
+from support.pipelines import random_pipeline
 
 SMALL = CoreConfig(rows=512, lane_units=32, serial_units=128, active_inputs=16, letters=32)
 SYNAPSES = {
@@ -116,20 +119,30 @@ def test_icebreaker_netlist(tmp_path):
     )
 
 
-@pytest.mark.long
-def test_ecp5_netlist(tmp_path):
-    """Block RAM has no model, so LUT RAM stands in. Some multipliers are hard, and some not."""
-    config = replace(TINY_CORE, hard_multipliers=7)
-    netlist = synthesise(
-        Trainer(config), "ecp5", tmp_path, options=["-nobram", "-nodsp", "-nowidelut"]
-    )
-    assert netlist.resources.multipliers == 7
+def check_ecp5_netlist(trainer, case, multipliers, tmp_path):
+    """Block RAM has no model, so LUT RAM stands in."""
+    netlist = synthesise(trainer, "ecp5", tmp_path, options=["-nobram", "-nodsp", "-nowidelut"])
+    assert netlist.resources.multipliers == multipliers
     # Icarus 11 cannot parse an $error outside a process, which these models have.
     models = shutil.copytree(netlist.cell_models.parent, tmp_path / "models")
     for file in models.iterdir():
         file.write_text(re.sub(r"\$error\(", "initial $error(", file.read_text()))
     sources = [netlist.verilog, models / "cells_sim.v", BENCHES / "mult18x18d.v"]
     options = [f"-I{models}", "-DNO_INCLUDES"]
-    run_bench(
-        "core", sources, tmp_path, top="nlbp", options=options, cases=[tiny_case()], stalls=(0, 0)
-    )
+    run_bench("core", sources, tmp_path, top="nlbp", options=options, cases=[case], stalls=(0, 0))
+
+
+@pytest.mark.long
+def test_ecp5_netlist(tmp_path):
+    """Some multipliers are hard, and some not."""
+    check_ecp5_netlist(Trainer(replace(TINY_CORE, hard_multipliers=7)), tiny_case(), 7, tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [1, 3])
+def test_pipeline_netlist(seed, tmp_path):
+    """One has dense inputs, and the other text."""
+    config, case = random_pipeline(seed, patterns=8, widest=3)
+    assert bool(config.alphabet) == (seed == 3)
+    multipliers = pipeline_cost(config, 32).multipliers
+    check_ecp5_netlist(PipelineTrainer(config), case, multipliers, tmp_path)

@@ -5,8 +5,6 @@ import errno
 import os
 import select
 import socket
-import subprocess
-import sys
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -24,7 +22,7 @@ from nlbp_hdl import protocol
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.link import frames
 from nlbp_sim.cases import random_case, random_config
-from support.cli import nlbp, refusal, train
+from support.cli import nlbp, refusal, served, train
 from support.damage import Damage, Damaged
 from support.jobs import check_case
 
@@ -36,16 +34,6 @@ WORDS = "--words", 25, "--epochs", 2, "--hidden", 16
 def device():
     with transports.virtual_device(CONFIG, 256) as board:
         yield board
-
-
-@contextlib.contextmanager
-def served(*arguments):
-    command = [sys.executable, "-m", "nlbp", "serve", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().strip()
-        finally:
-            process.kill()
 
 
 @pytest.fixture(scope="module")

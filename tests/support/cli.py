@@ -3,6 +3,8 @@
 import contextlib
 import io
 import json
+import subprocess
+import sys
 from unittest import mock
 
 import pytest
@@ -37,3 +39,13 @@ def refusal(*arguments):
     assert str(status).startswith("error: ")
     assert not output
     return status
+
+
+@contextlib.contextmanager
+def served(*arguments):
+    command = [sys.executable, "-m", "nlbp", "serve", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.kill()

@@ -12,13 +12,13 @@ from nlbp_hdl.pipeline.config import Block, PipelineConfig, folds
 from nlbp_sim.cases import random_late_case
 
 
-def random_pipeline(seed):
+def random_pipeline(seed, patterns=12, widest=11):
     """Any shape, blocks, delays and levels. The delays are mostly too short, so sweeps stall."""
     random = np.random.default_rng([seed, 3])
     formats = Formats(
-        int(random.choice([8, 10, 12, 16, 17, 18, 18])), 1 << random.choice([1, 4, 6]).item()
+        int(random.choice([8, 10, 12, 16, 17, 18, 18])), 1 << random.choice([1, 3, 5]).item()
     )
-    case = random_late_case(seed, CoreConfig(formats))
+    case = random_late_case(seed, CoreConfig(formats), patterns, widest)
     sizes, inputs = case.network.sizes, inputs_of(case.data)
     delays = case.rule.delays or tuple(range(len(sizes) - 1, 0, -1))
     case = replace(case, rule=replace(case.rule, delays=delays))

@@ -15,7 +15,7 @@ def _option(metavar: str, text: str, shown: str | bool = True, **more: Any) -> A
 RunFolder = Annotated[
     Path | None,
     typer.Argument(
-        metavar="[DIR]", help="A run, whose network a pipeline takes.", show_default="203-80-26"
+        metavar="[DIR]", help="A run, whose network is taken.", show_default="203-80-26"
     ),
 ]
 Engine = Annotated[str, _option("NAME", "programmable, or pipeline: built for one shape.")]

@@ -8,6 +8,7 @@ import typer
 
 from nlbp_hdl.errors import NlbpError
 
+from .engines import Cycles, Delay, Engine, ErrorLevels, RunFolder
 from .options import AsJson
 
 Lexicon = Annotated[Path | None, typer.Option(help="A lexicon.", show_default="the embedded one")]
@@ -23,6 +24,7 @@ def _note(text: str) -> None:
 
 
 def bench(
+    run: RunFolder = None,
     board: Annotated[str, typer.Option(metavar="NAME", help="The board to measure.")] = "ulx3s-85f",
     build: Annotated[
         Path | None,
@@ -31,13 +33,18 @@ def bench(
     data: Lexicon = None,
     words: Words = None,
     epochs: Annotated[int, typer.Option(min=1, max=1000, help="The length of a run.")] = 50,
-    plot: Annotated[Path | None, typer.Option(help="Plot rate against lanes and size.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Plot the rate against size.")] = None,
+    engine: Engine = "programmable",
+    cycles: Cycles = None,
+    delay: Delay = None,
+    error_levels: ErrorLevels = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure training speed on 203-80-26, beside CPU libraries and tuned C."""
+    """Measure training speed on 203-80-26 or a run's job, beside CPU libraries and tuned C."""
     from nlbp.studies.bench import bench, table
 
-    figures = bench(board, build, data, words, epochs, plot, _note)
+    chosen = {"engine": engine, "cycles": cycles, "delay": delay, "error_levels": error_levels}
+    figures = bench(board, build, data, words, epochs, plot, _note, run=run, **chosen)
     typer.echo(json.dumps(figures) if as_json else table(figures))
 
 

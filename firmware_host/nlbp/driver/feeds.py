@@ -45,7 +45,7 @@ class Feed:
             commands.write(Region.BOOK, np.packbits(book, axis=1, bitorder="little").view("<u2"))
             self.stored = len(data) <= commands.config.letters
         if self.stored:
-            commands.write(Region.TEXT, _letters(data))
+            commands.write(Region.TEXT, letter_words(data))
 
     def stream(self, order: Integers) -> None:
         rows = max(1, _CHUNK_BYTES // (4 * self.inputs.length + 2 * self._targets))
@@ -72,7 +72,7 @@ class Feed:
         return Opcode.VALUES, words.astype("<u2")
 
 
-def _letters(text: Text) -> Integers:
+def letter_words(text: Text) -> Integers:
     starts = text.starts | (np.arange(len(text)) == 0)
     parts = text.letters, starts, text.phonemes, text.stresses
     words, offset = np.zeros(len(text), dtype=np.int64), 0

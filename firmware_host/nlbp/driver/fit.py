@@ -87,7 +87,8 @@ def check_fits(
         lack = shape_lack(config, network, inputs.alphabet)
         if lack := lack or (pipeline_lack(config, network, rule, inputs) if learns else None):
             job = pipeline_job(network, rule, config.formats, inputs)
-            raise NlbpError(f"{name} {lack}; {build_advice(job, rule, None)}")
+            levels = rule.error_levels or (0,) * len(rule.delays)
+            raise NlbpError(f"{name} {lack}; {build_advice(job, rule.delays, levels)}")
     elif rule.late:
         raise NlbpError(
             f"{name} learns each pattern before the next, and rounds no error: for --delay and "

@@ -1,6 +1,7 @@
 """Whether a pipeline can run a job, and how to build the one that can."""
 
 import shlex
+from collections.abc import Sequence
 
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
@@ -52,24 +53,30 @@ def pipeline_lack(
         return lack
     delays, levels = zip(*rule.late_layers(network.topology), strict=True)
     for flag, built, wanted in (
-        ("--delay", listed(config.delays), listed(delays)),
-        ("--error-levels", listed(config.levels), listed(levels)),
         ("--cost", *("squared" if it.nudged_output else "entropic" for it in (config, job))),
         ("--nudge", *("central" if it.central else "one-sided" for it in (config, job))),
+        ("--delay", listed(config.delays), listed(delays)),
+        ("--error-levels", listed(config.levels), listed(levels)),
     ):
         if built != wanted:
             return f"holds a pipeline with {flag} {built}, not {wanted}"
     return None
 
 
-def build_advice(job: PipelineJob, rule: Rule, board: str | None, cycles: int | None = None) -> str:
+def build_advice(
+    job: PipelineJob,
+    delays: Sequence[int] | None,
+    levels: Sequence[int] | None,
+    board: str | None = None,
+    cycles: int | None = None,
+) -> str:
     flags = {
         "board": shlex.quote(board or "NAME"),
         "network": job.topology,
         "traits": ",".join(job.traits),
         "cycles": cycles,
-        "delay": listed(rule.delays),
-        "error-levels": listed(rule.error_levels or (0,) * len(rule.delays)),
+        "delay": listed(delays or ()),
+        "error-levels": listed(levels or ()),
     }
     given = " ".join(f"--{name} {value}" for name, value in flags.items() if value)
     return f"build the right one with `nlbp build --engine pipeline {given}`, and flash it"

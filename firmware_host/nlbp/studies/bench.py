@@ -1,56 +1,46 @@
-"""Training speed on NetTalk: the gateware in simulated time, and the CPU by the clock."""
+"""Training speed: the gateware in simulated time, and the CPU by the clock."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from math import ceil
 from pathlib import Path
 from typing import Any
 
 from nlbp.backends import Hardware
 from nlbp.bitstream import build_bitstream, default_folder, is_current, read_report
 from nlbp.bitstream.report import REPORT, BuildReport
-from nlbp.driver import Commands, Driver, scheduled_cycles
 from nlbp.driver.feeds import inputs_of
-from nlbp.link import Link, VirtualLine
-from nlbp.link.transports import BITS_PER_BYTE, virtual_device
-from nlbp.training.checked import Checked
+from nlbp.runs.files import load_run
 from nlbp.training.measures import measure
 from nlbp.training.plan import Plan, make_plan
 from nlbp.training.settings import Settings
 from nlbp_hdl.boards import Board, load_board
-from nlbp_hdl.config import CoreConfig
+from nlbp_hdl.errors import NlbpError
+from nlbp_hdl.formats import Formats
+from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_sim.backend import Backend, Epoch, State
 from nlbp_sim.floating import FloatModel
-from nlbp_sim.network import Network
 from nlbp_sim.patterns import Text
+from nlbp_sim.rule import Rule
 from nlbp_sim.twin import FixedModel
 
-from .charts import Panel, chart
-from .peers import Contender, TunedC, best_rate, library_rates, whole_run_rates
+from .peers import Contender, best_rate, c_peers, library_rates, whole_run_rates
+from .speed_plot import plot_speed
+from .timed_board import simulate
 
 GOAL = 0.98
-#: The host sees the line, and answers it, once per USB frame.
-_HOST_SECONDS = 1e-3
+_FIXED, _VIRTUAL = "nlbp fixed", "nlbp virtual board"
+#: What a run's settings say about where it ran, and not about its job.
+_PLACE = "out", "resume", "overwrite", "port", "baud", "waveform"
 
 
-class _TimedLine(VirtualLine):
-    """Bytes take their time on the line, and the board's clock runs while it waits for the host."""
+@dataclass
+class _Peers:
+    """By name. Those that are not run to the end have only a rate."""
 
-    def __init__(self, board: Board, baud: int) -> None:
-        super().__init__(virtual_device(board.core, board.buffer_bytes))
-        self.board.pace(ceil(board.clock_hz * BITS_PER_BYTE / baud))
-        self._slice = round(board.clock_hz * _HOST_SECONDS)
-        self.cycles = 0
-
-    def receive(self) -> bytes:
-        data = b""
-        while not data:
-            data = self.board.run(self._slice)
-            self.cycles += self._slice
-            if self.board.idle:
-                break
-        return data
+    rates: dict[str, float] = field(default_factory=dict)
+    epochs_to_goal: dict[str, int | None] = field(default_factory=dict)
+    accuracies: dict[str, float | None] = field(default_factory=dict)
 
 
 def bench(
@@ -61,56 +51,52 @@ def bench(
     epochs: int = 50,
     plot: Path | None = None,
     note: Callable[[str], None] = lambda text: None,
+    *,
+    run: Path | None = None,
+    **engine: Any,
 ) -> dict[str, Any]:
-    """What `nlbp bench --json` prints. The clock is that of a build of the present sources."""
-    description = load_board(board)
-    settings = Settings(backend="fixed", board=board, data=data, words=words or 1000, epochs=epochs)
-    plan = make_plan(settings, Hardware("fixed", board))
+    """What `nlbp bench --json` prints. The clock is that of a build of the present sources.
+
+    The job is that of the folder `run`, or else NetTalk. `engine` has `train`'s settings `engine`,
+    `cycles`, `delay` and `error_levels`.
+    """
+    settings = _settings(run, board=board, data=data, words=words, epochs=epochs, **engine)
+    description, hardware = load_board(board), Hardware.of(settings)
+    plan = make_plan(settings, hardware)
+    hardware.open(plan.run, inputs_of(plan.lessons))
+    if isinstance(planned := hardware.core, PipelineConfig):
+        description = description.with_pipeline(planned)
+    text = _text_for_peers(plan)
+    if plot and not text:
+        raise NlbpError("--plot is for networks with text inputs and one hidden layer, in sixteens")
     report = _current_build(description, build or default_folder(description.name), note)
-    run, text = plan.run, plan.data.train
-    assert isinstance(text, Text)
     schedule = [plan.epoch(number) for number in range(1, epochs + 1)]
 
     note("timing the CPU")
-    fixed, tuned = FixedModel(run.network, run.rule, run.formats), TunedC(run.network, text)
-
-    def train_fixed(epoch: Epoch) -> None:
-        next(fixed.train(text, [epoch]))
-
-    trainers = {
-        "tuned C": Contender(tuned.restart, tuned.train),
-        "nlbp fixed": Contender(partial(plan.start, fixed), train_fixed),
-    }
-    plan.start(fixed)
-    goals = {
-        "nlbp": _epochs_to_goal(plan, schedule, train_fixed, fixed.state, fixed),
-        "float": _epochs_to_goal(
-            plan, schedule, tuned.train, tuned.state, FloatModel(run.network, run.rule)
-        ),
-    }
-    peers = library_rates(run.network, text) | whole_run_rates(trainers, schedule, len(text))
-    with Hardware("rtl") as hardware:
-        virtual = hardware.open(replace(run, formats=CoreConfig().formats), inputs_of(text))
-        plan.start(virtual)
-        peers["nlbp virtual board"] = best_rate(
-            len(text), lambda: list(virtual.train(text, schedule[:1])), tries=2
-        )
-
+    peers = _time_peers(plan, schedule, text)
     note(f"simulating {description.name}, with its link")
-    per_pattern, seconds = _simulate(plan, schedule, description, report.baud)
-    core_rate, whole_rate = description.clock_hz / per_pattern, epochs * len(text) / seconds
-    rates = peers | {"nlbp core": core_rate, "nlbp end to end": whole_rate}
-    _, hidden, outputs = run.network.sizes
-    updates = {
-        "dense_equivalent": sum(m.units * m.columns for m in run.network.topology.matrices),
-        "really_done": (text.window + 1) * hidden + (hidden + 1) * outputs,
-    }
+    per_pattern, seconds = simulate(plan, schedule, description, report.baud)
+    if plot and text:
+        plot_speed(plan, text, description, plot)
+
+    patterns, topology = len(plan.lessons), plan.run.network.topology
+    core_rate, whole_rate = description.clock_hz / per_pattern, epochs * patterns / seconds
+    rates = peers.rates | {"nlbp core": core_rate, "nlbp end to end": whole_rate}
+    dense = sum(matrix.units * matrix.columns for matrix in topology.matrices)
+    absent = (topology.sizes[0] - inputs_of(plan.lessons).length) * topology.sizes[1]
+    updates = {"dense_equivalent": dense, "really_done": dense - absent}
+    goals = {"nlbp": peers.epochs_to_goal[_FIXED], "float": peers.epochs_to_goal.get("tuned C")}
     needed = {name: goals["nlbp" if name.startswith("nlbp") else "float"] for name in rates}
-    if plot:
-        _plot(plan, description, plot)
+    needed |= peers.epochs_to_goal
+    best = max(peers.rates, key=peers.rates.__getitem__)
+    delays, levels = zip(*plan.run.rule.late_layers(topology), strict=True)
     return {
         "board": description.name,
-        "patterns": len(text),
+        "engine": settings.engine,
+        "network": str(topology),
+        "delays": list(delays),
+        "error_levels": list(levels),
+        "patterns": patterns,
         "epochs": epochs,
         "cycles_per_pattern": per_pattern,
         "clock_mhz": report.clock_mhz,
@@ -119,13 +105,16 @@ def bench(
         "patterns_per_second": core_rate,
         "end_to_end_patterns_per_second": whole_rate,
         "end_to_end_seconds": seconds,
-        "peers": peers,
+        "peers": peers.rates,
+        "best_cpu": best,
+        "core_over_best_cpu": core_rate / peers.rates[best],
+        "train_accuracies": peers.accuracies,
         "updates_per_pattern": updates,
         "connection_updates_per_second": {
             name: count * core_rate for name, count in updates.items()
         },
         "epochs_to_98": goals,
-        "seconds_to_98": {name: n and n * len(text) / rates[name] for name, n in needed.items()},
+        "seconds_to_98": {name: n and n * patterns / rates[name] for name, n in needed.items()},
     }
 
 
@@ -142,10 +131,27 @@ def table(figures: dict[str, Any]) -> str:
         updates = f"{rate * dense / 1e6:13,.0f}{rate * real / 1e6:12,.0f}"
         lines.append(f"{name:20}{rate:12,.0f}{updates}{goal:>10}")
     footer = (
+        "\nThe core's rate is {core_over_best_cpu:.2f} times that of the fastest peer, {best_cpu}."
         "\n{board}: {cycles_per_pattern:.2f} simulated cycles per pattern at {clock_mhz:.4g} MHz, "
         "which met timing after routing ({fmax_mhz} MHz), and {baud:,} baud. No physical board ran."
     )
     return "\n".join([*lines, footer.format(**figures)])
+
+
+def _settings(run: Path | None, **given: Any) -> Settings:
+    given = {name: value for name, value in given.items() if value is not None}
+    job = load_run(run).settings if run else {"words": 1000}
+    job = {name: value for name, value in job.items() if name not in _PLACE and value is not None}
+    if given.get("engine", "programmable").lower() != job.get("engine"):
+        job.pop("cycles", None)
+    return Settings(**job | {"engine": "programmable", "backend": "fixed"} | given)
+
+
+def _text_for_peers(plan: Plan) -> Text | None:
+    """The C loops and the libraries are written for NetTalk's kind of network."""
+    data, topology = plan.lessons, plan.run.network.topology
+    suits = topology.layers == 2 and topology.sizes[1] % 16 == 0
+    return data if suits and isinstance(data, Text) else None
 
 
 def _current_build(board: Board, folder: Path, note: Callable[[str], None]) -> BuildReport:
@@ -155,55 +161,51 @@ def _current_build(board: Board, folder: Path, note: Callable[[str], None]) -> B
     return build_bitstream(board, folder)
 
 
-def _epochs_to_goal(
+def _time_peers(plan: Plan, schedule: list[Epoch], text: Text | None) -> _Peers:
+    run, lessons, peers = plan.run, plan.lessons, _Peers()
+    fixed, floating = (
+        FixedModel(run.network, run.rule, run.formats),
+        FloatModel(run.network, Rule()),
+    )
+
+    def train_fixed(epoch: Epoch) -> None:
+        next(fixed.train(lessons, [epoch]))
+
+    loops = c_peers(run.network, text) if text else {}
+    trainers = {name: Contender(each.restart, each.train) for name, each in loops.items()}
+    trainers[_FIXED] = Contender(partial(plan.start, fixed), train_fixed)
+    for name, trainer in trainers.items():
+        state, judge = (loops[name].state, floating) if name in loops else (fixed.state, fixed)
+        scores = _accuracies(plan, schedule, trainer, state, judge)
+        reached = (number for number, score in enumerate(scores, 1) if (score or 0) >= GOAL)
+        peers.epochs_to_goal[name], peers.accuracies[name] = next(reached, None), scores[-1]
+
+    peers.rates = library_rates(run.network, text) if text else {}
+    peers.rates |= whole_run_rates(trainers, schedule, len(lessons))
+    with Hardware("rtl", engine=plan.settings.engine) as hardware:
+        run, rule = replace(run, formats=Formats()), run.rule
+        levels = tuple(levels for _, levels in rule.late_layers(run.network.topology))
+        hardware.settle(run, inputs_of(lessons), rule.delays or None, levels)
+        virtual = hardware.open(run, inputs_of(lessons))
+        plan.start(virtual)
+        peers.rates[_VIRTUAL] = best_rate(
+            len(lessons), lambda: list(virtual.train(lessons, schedule[:1])), tries=2
+        )
+    return peers
+
+
+def _accuracies(
     plan: Plan,
     schedule: list[Epoch],
-    train: Callable[[Epoch], Any],
+    trainer: Contender,
     state: Callable[[], State],
     judge: Backend,
-) -> int | None:
-    for number, epoch in enumerate(schedule, 1):
-        train(epoch)
+) -> list[float | None]:
+    """On the training set, after each epoch."""
+    trainer.restart()
+    scores = []
+    for epoch in schedule:
+        trainer.train(epoch)
         judge.load(state())
-        if (measure(plan.run, judge, plan.data.train).accuracy or 0) >= GOAL:
-            return number
-    return None
-
-
-def _simulate(plan: Plan, schedule: list[Epoch], board: Board, baud: int) -> tuple[float, float]:
-    """Cycles per pattern, and the seconds from opening the link to having the weights back."""
-    run, line = plan.run, _TimedLine(board, baud)
-    driver = Driver(Commands(Link(line)), run.network, run.rule)
-    checked = Checked(driver, FixedModel(run.network, run.rule, run.formats))
-    plan.start(checked)
-    worked = sum(report.cycles or 0 for report in checked.train(plan.data.train, schedule))
-    checked.state()
-    driver.close()
-    return worked / len(schedule) / len(plan.data.train), line.cycles / board.clock_hz
-
-
-def _plot(plan: Plan, board: Board, path: Path) -> None:
-    network, text, core = plan.run.network, plan.data.train, board.core
-    assert isinstance(text, Text)
-    label, y = f"the core at {board.clock_hz / 1e6:.4g} MHz", "patterns_per_second"
-
-    def row(sized: Network, lanes: int) -> dict[str, Any]:
-        # The memories are taken to be deep enough.
-        config = replace(core, lanes=lanes, rows=1 << 16, lane_units=1024)
-        rate = board.clock_hz / scheduled_cycles(config, sized, plan.run.rule, inputs_of(text))
-        return {"label": label, "lanes": lanes, "hidden_units": sized.sizes[1], y: rate}
-
-    by_lanes = [row(network, lanes) for lanes in (4, 8, 16, 20, 40, 80, 160)]
-    by_size = []
-    for hidden in 16, 48, 80, 160, 320, 640:
-        sized = replace(network, sizes=(network.sizes[0], hidden, network.sizes[2]))
-        tuned, epoch = TunedC(sized, text), Epoch(0, 1, sized.per_layer(0.05))
-        rate = best_rate(len(text), partial(tuned.train, epoch), tries=10)
-        by_size += [row(sized, core.lanes), {"label": "tuned C", "hidden_units": hidden, y: rate}]
-    chart(
-        path,
-        [
-            Panel(by_lanes, "lanes", y, ["label"], str(network.topology), log_y=True),
-            Panel(by_size, "hidden_units", y, ["label"], f"{core.lanes} lanes", log_y=True),
-        ],
-    )
+        scores.append(measure(plan.run, judge, plan.data.train).accuracy)
+    return scores

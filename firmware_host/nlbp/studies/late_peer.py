@@ -35,7 +35,7 @@ class LateC:
 
     def __init__(self, network: Network, text: Text, instructions: str) -> None:
         _, hidden, outputs = network.sizes
-        if hidden % 16 or outputs > _MOST_OUTPUTS:
+        if not self.takes(network):
             raise NlbpError(
                 f"the late C peer takes hidden units in sixteens, and at most {_MOST_OUTPUTS} "
                 f"outputs, which {network.topology} does not have"
@@ -53,6 +53,11 @@ class LateC:
         self._network, self._lanes, self._patterns = network, vector_bytes // 2, _records(text)
         self._order = np.zeros(len(text) + 2 * _BATCH, dtype=np.int32)
         self.restart()
+
+    @staticmethod
+    def takes(network: Network) -> bool:
+        _, hidden, outputs = network.sizes
+        return hidden % 16 == 0 and outputs <= _MOST_OUTPUTS
 
     def restart(self) -> None:
         network = self._network

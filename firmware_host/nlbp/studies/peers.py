@@ -97,7 +97,8 @@ def _padded(rows: Any) -> Any:
 
 def c_peers(network: Network, text: Text) -> dict[str, TunedC | LateC]:
     """Every C loop that this processor runs. Each `state` is for a float network of tanh units."""
-    late = {f"late C, {name}": LateC(network, text, name) for name in instruction_sets()}
+    sets = instruction_sets() if LateC.takes(network) else []
+    late = {f"late C, {name}": LateC(network, text, name) for name in sets}
     return {"tuned C": TunedC(network, text), **late}
 
 

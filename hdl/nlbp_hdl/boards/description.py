@@ -151,7 +151,7 @@ class Board(_Section):
         build = self.pipeline_build
         tools = self.tools.model_copy(update={"seed": build.seed, "yosys": build.yosys})
         changes = {"clock_mhz": build.clock_mhz, "tools": tools, "floorplan": build.floorplan}
-        return PipelineBoard(**dict(self) | changes | {"planned": config})
+        return PipelineBoard.model_validate(dict(self) | changes | {"planned": config})
 
     @property
     def pll(self) -> PllSetting:

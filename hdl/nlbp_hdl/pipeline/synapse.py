@@ -95,7 +95,8 @@ class Synapse(wiring.Component):
             sweeper.deltas_filled.eq(deltas.filled),
             self.progress.eq(sweeper.progress),
         ]
-        return Stages(m, self._merge(m, sweeper.block), "block"), *inputs.readers, *deltas.readers
+        new, old = inputs.readers
+        return Stages(m, self._merge(m, sweeper.block), "block"), new, old, deltas.readers[0]
 
     def _merge(self, m: Module, swept: data.View) -> data.View:
         """The sweeper's block, or the host's access. They never come together."""

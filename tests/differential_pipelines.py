@@ -1,0 +1,34 @@
+"""Random pipelines, networks, data and stalls: gateware, golden model and twin must all agree.
+
+python tests/differential_pipelines.py COUNT [FIRST]
+"""
+
+import gc
+import sys
+import tempfile
+from pathlib import Path
+
+from nlbp_sim.twin import FixedModel
+from support.pipelines import random_pipeline
+from support.playback import check_pipeline
+
+STALLS = (0, 0), (0, 40), (40, 0), (30, 30)
+
+
+def compare(seed, folder):
+    # Most are narrow, because the time goes with the cells and the faults with the corners.
+    config, case = random_pipeline(seed, patterns=16, widest=11 if seed % 20 == 19 else 4)
+    seen = check_pipeline(config, case, folder, *STALLS[seed % len(STALLS)])
+    assert case.run(FixedModel(case.network, case.rule, config.formats)) == seen
+
+
+if __name__ == "__main__":
+    count, first = [*map(int, sys.argv[1:]), 0][:2]
+    # Elaboration makes so many objects that collecting as it goes takes a third of the time.
+    gc.disable()
+    with tempfile.TemporaryDirectory() as scratch:
+        for seed in range(first, first + count):
+            print(f"pipeline {seed}", end="\r", flush=True)
+            compare(seed, Path(scratch))
+            gc.collect()
+    print(f"\n{count} pipelines agree")

@@ -1,0 +1,160 @@
+"""--engine pipeline, from the command line."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+
+from nlbp.bitstream import Resources
+from nlbp.bitstream.budget import check_resources
+from nlbp.pipelines import NETTALK, PipelineRequest, plan_for
+from nlbp_hdl.boards import load_board
+from nlbp_hdl.errors import NlbpError
+from support.cli import nlbp, refusal, served, train
+
+PIPELINE = "--engine", "pipeline"
+SHORT = "--words", 12, "--epochs", 2
+
+
+def bits(result):
+    return result["weights_sha256"], result["delays"], result["error_levels"]
+
+
+@pytest.fixture(scope="module")
+def port():
+    with served(*PIPELINE, "--tcp", "0") as address:
+        yield "--port", address
+
+
+def test_every_back_end_learns_the_same_bits(port):
+    fixed = train(*PIPELINE, *SHORT)
+    assert bits(fixed)[1:] == ([5, 2], [0, 4])
+    assert bits(train("--delay", "5,2", "--error-levels", "0,4", *SHORT)) == bits(fixed)
+    assert bits(train(*PIPELINE, *SHORT, backend="float"))[1:] == bits(fixed)[1:]
+    for result in (
+        train(*PIPELINE, *SHORT, backend="rtl"),
+        train(*PIPELINE, *SHORT, *port, backend="board"),
+    ):
+        assert bits(result) == bits(fixed)
+        assert result["equals_golden_model"]
+    words = "predict", fixed["out"], "hello"
+    assert nlbp(*words, "--backend", "board", *port) == nlbp(*words)
+
+
+def test_a_run_goes_on_from_its_folder(port):
+    first = train(*PIPELINE, *SHORT)["out"]
+    again = *PIPELINE, *SHORT, "--from", first
+    assert bits(train(*again, *port, backend="board")) == bits(train(*again))
+
+
+def test_selftest(port):
+    assert nlbp("selftest", *port) == {
+        "passed": True,
+        "faults": dict.fromkeys(["weight memory", "sums and tables", "training"]),
+    }
+
+
+@pytest.mark.parametrize(
+    ("flags", "lack"),
+    [
+        (("--hidden", 8), "for 203-80-26 on text, not for 203-8-26 on text"),
+        (("--delay", "9,4"), "with --delay 5,2, not 9,4"),
+        (("--cost", "squared"), "with --cost entropic, not squared"),
+        (("--cycles", 100), "of 160 cycles a pattern, not 100"),
+        (("--board", "ulx3s-85f"), "with --delay 5,2, not 10,4"),
+    ],
+)
+def test_the_wrong_pipeline_names_the_command_that_builds_the_right_one(port, flags, lack):
+    message = refusal("train", "--backend", "board", *port, *PIPELINE, *SHORT, *flags)
+    assert f"holds a pipeline {lack}" in message
+    words = shlex.split(message.split("`")[1])
+    assert words[:2] == ["nlbp", "build"]
+    given = {
+        flag[2:].replace("-", "_"): value
+        for flag, value in zip(words[2::2], words[3::2], strict=True)
+    }
+    assert given.pop("engine") == "pipeline"
+    board = given.pop("board")
+    cycles = int(given.pop("cycles", 0)) or None
+    built = PipelineRequest(**given, cycles=cycles).plan(
+        None if board == "NAME" else load_board(board)
+    )
+    wanted = train(*PIPELINE, *SHORT, *flags)
+    assert (list(built.delays), list(built.levels)) == bits(wanted)[1:]
+    assert built.job == PipelineRequest(Path(wanted["out"])).plan().job
+
+
+def test_a_pipeline_refuses_the_other_engines_run(port):
+    assert "add --engine pipeline" in refusal("train", "--backend", "board", *port, *SHORT)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--momentum", 0.5), "no momentum"),
+        (("--batch", 4), "no batches"),
+        (("--recurrent",), "no recurrent layers"),
+        (("--rule", "backprop"), "no ordinary neuron"),
+        (("--rounding", "stochastic"), "no stochastic rounding"),
+        (("--weight-bits", 6), "weights of 8 to 18 bits"),
+        (("--delay", "0,0"), "end at 1 or more"),
+        (("--delay", 4), "give the delay of each"),
+        (("--board", "icebreaker"), "takes no pipeline"),
+        (("--board", "ulx3s-12f", "--hidden", 400), "block RAMs where there are 32"),
+        (
+            ("--board", "ulx3s-85f", "--cycles", 14),
+            "177 multipliers where there are 156; the fastest that fits is --cycles 16",
+        ),
+    ],
+)
+def test_what_the_pipeline_lacks_is_refused_at_once(flags, message):
+    assert message in refusal("train", *PIPELINE, *SHORT, *flags)
+    assert not Path("runs").exists()
+
+
+def test_the_programmable_core_refuses_the_late_rule():
+    assert "--engine pipeline" in refusal("train", "--delay", "2,1", *SHORT)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--cycles", 20), "--cycles needs --engine pipeline"),
+        (("--network", "3-2"), "add --engine pipeline"),
+        (("--engine", "turbo"), "programmable or pipeline"),
+        ((*PIPELINE, "--network", "3-x"), "whole numbers"),
+        ((*PIPELINE, "--network", "3-0-2"), "a unit in every layer"),
+        ((*PIPELINE, "--network", "30-2", "--traits", "text"), "whole number of places"),
+        ((*PIPELINE, "--network", "3-2", "--traits", "fast"), "not 'fast'"),
+        ((*PIPELINE, "--network", "99999-2"), "at most 16,384 units"),
+    ],
+)
+def test_a_faulty_build_request_is_named(flags, message):
+    assert message in refusal("build", "--board", "ulx3s-85f", *flags)
+
+
+def test_a_tables_run_gives_its_network_and_what_it_was_told(flowers):
+    folder = train(*flowers, *PIPELINE, "--hidden", 5, "--cycles", 9, "--error-levels", 6)["out"]
+    config = PipelineRequest(Path(folder)).plan(load_board("ulx3s-85f"))
+    assert (config.topology.sizes[1:], config.alphabet, config.levels) == ((5, 3), 0, (6, 6))
+    assert 1 < config.period <= 9
+
+
+def test_short_delays_are_slow_and_say_so(caplog):
+    train(*PIPELINE, *SHORT, "--delay", "2,1")
+    assert "--delay 5,2 would keep it busy" in caplog.text
+
+
+def test_a_pipelines_netlist_must_keep_its_multipliers():
+    board = load_board("ulx3s-12f")
+    board = board.with_pipeline(plan_for(NETTALK, board))
+    sound = {"luts": 1, "flip_flops": 1, "lut_rams": 0, "block_rams": 32, "single_port_rams": 0}
+    check_resources(board, Resources(**sound, multipliers=18))
+    with pytest.raises(NlbpError, match="needs 18 hard multipliers"):
+        check_resources(board, Resources(**sound, multipliers=17))
+
+
+@pytest.mark.long
+def test_a_waveform_shows_the_sweeps(flowers):
+    train(*flowers, *PIPELINE, "--hidden", 2, "--epochs", 1, "--waveform", "w.vcd", backend="rtl")
+    assert "sweeping" in Path("w.vcd").read_text()
