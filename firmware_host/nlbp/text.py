@@ -19,6 +19,8 @@ from nlbp_hdl.errors import NlbpError
 log = logging.getLogger(__name__)
 
 _PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+#: The first that fits wins. The library's own ranking can take Chinese for Windows-1252.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_BYTES = 1 << 20
 _REPLACED = "\ufffd"
 
@@ -105,12 +107,10 @@ def _encoding(path: Path, raw: IO[bytes], limit: int) -> str:
     while (sample := raw.read(_SAMPLE_BYTES) + raw.readline(_SAMPLE_BYTES)) and sample.isascii():
         _check_size(path, raw.tell(), limit)
     sample = sample.removesuffix(b"\n") if len(sample) % 2 else sample  # half a line end of UTF-16
-    found = charset_normalizer.from_bytes(
-        sample,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=10,
-        preemptive_behaviour=False,
-    ).best()
+    matches = charset_normalizer.from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
+    )
+    found = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if found is None or "\0" in str(found):
         raise _not_text(path)
     name = found.encoding.replace("_", "-")

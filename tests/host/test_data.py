@@ -21,6 +21,7 @@ from sklearn.preprocessing import StandardScaler
 import nlbp as api
 from nlbp.estimators import NlbpClassifier, NlbpRegressor
 from nlbp.nettalk import fetch
+from nlbp.nettalk.align import read_cmudict
 from nlbp.nettalk.coding import Coding
 from nlbp.nettalk.lexicon import Entry, embedded_lexicon, read_lexicon, read_word_list
 from nlbp.nettalk.speech import to_ipa
@@ -93,6 +94,30 @@ def test_align_makes_a_lexicon():
     )
     assert [entry.phonemes for entry in read_lexicon(found["path"])] == ["k@t", "-nA--t", "baX"]
     assert found["skipped"] == ["mr"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b";;; # mine\n;;;\n#HASH  HH AE1 SH\nD\xc9J\xc0  D EY1 ZH AA0\nCAT  K AE1 T",
+        b"## Date:  1-1-95\n##\n## \n##made up\n#HASH  HH AE1 SH\nCAT  K AE1 T   \n",
+        b"#\n# note\n#note: old\n#hash HH AE1 SH\ncat K AE1 T # pet\ncat(2) K AA1 T #rare\n",
+        b"#HASH 1 HH AE1 SH\nCAT 1 K AE1 T\nCAT 2 K AA1 T\n",
+    ],
+    ids=["semicolons", "two hashes", "one hash", "numbered"],
+)
+def test_each_style_of_cmudict(content):
+    Path("file").write_bytes(content)
+    found = read_cmudict("file")
+    assert found.keys() - {"déjà"} == {"#hash", "cat"}
+    assert found["cat"] == ["K", "AE1", "T"]
+
+
+def test_a_rare_faulty_line_of_a_dictionary_is_skipped_aloud():
+    sound = "".join(f"CAT({n})  K AE1 T\n{'T' * n}AT  T AE1 T\n" for n in range(1, 100))
+    found = nlbp("data", "align", saved(sound + "AT  AE1 T\nDOG  D AO G\n"))
+    assert "line 200" in found["warnings"][0]
+    assert "line 2" in refusal("data", "align", saved("CAT  K AE1 T\nDOG  D AO G\n", "few"))
 
 
 def test_fetch_checks_the_hash_and_shows_the_licence(monkeypatch, tmp_path):

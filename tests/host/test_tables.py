@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import nlbp as api
 from nlbp import text as text_files
-from nlbp.nettalk.align import read_cmudict
 from nlbp.tables import read_table, records
 from nlbp.tables.cells import to_numbers
 from nlbp.tables.numbers import parse_number
+from nlbp.tables.table import spelt
 from support.cli import nlbp, refusal, train
 from support.tables import NAMES, joined, loaded, motor_rows, saved
 
@@ -214,6 +214,15 @@ class TestEncodings:
         assert "tiède" in data.coding.labels
         assert named in warnings
 
+    @settings(fuzz, max_examples=40)
+    @given(
+        st.text(st.characters(min_codepoint=0xC0, categories=["Ll", "Lo"]), min_size=1, max_size=5)
+    )
+    @example("敷胞巴脖")
+    def test_utf_8_is_never_taken_for_another(self, label):
+        data, warnings = loaded(CLEAN.replace("cold", label))
+        assert (spelt(label) in data.coding.labels, warnings) == (True, "")
+
     def test_a_damaged_byte_is_not_silent(self):
         damaged = b"\xc3 log\n" + self.ACCENTED.encode()
         assert "cp1252" in loaded(damaged)[1]
@@ -368,26 +377,3 @@ def test_a_long_table_is_read_alike_in_blocks(monkeypatch):
     table = read_table("table.csv")
     assert np.array_equal([table.numbers("a"), table.numbers("b")], numbers.T)
     assert table.row_numbers.tolist() == list(range(2, 5002))
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        b";;; # mine\n;;;\n#HASH  HH AE1 SH\nD\xc9J\xc0  D EY1 ZH AA0\nCAT  K AE1 T",
-        b"## Date:  1-1-95\n##\n## \n##made up\n#HASH  HH AE1 SH\nCAT  K AE1 T   \n",
-        b"#\n# note\n#note: old\n#hash HH AE1 SH\ncat K AE1 T # pet\ncat(2) K AA1 T #rare\n",
-        b"#HASH 1 HH AE1 SH\nCAT 1 K AE1 T\nCAT 2 K AA1 T\n",
-    ],
-    ids=["semicolons", "two hashes", "one hash", "numbered"],
-)
-def test_each_style_of_cmudict(content):
-    found = read_cmudict(saved(content))
-    assert found.keys() - {"déjà"} == {"#hash", "cat"}
-    assert found["cat"] == ["K", "AE1", "T"]
-
-
-def test_a_rare_faulty_line_of_a_dictionary_is_skipped_aloud():
-    sound = "".join(f"CAT({n})  K AE1 T\n{'T' * n}AT  T AE1 T\n" for n in range(1, 100))
-    found = nlbp("data", "align", saved(sound + "AT  AE1 T\nDOG  D AO G\n"))
-    assert "line 200" in found["warnings"][0]
-    assert "line 2" in refusal("data", "align", saved("CAT  K AE1 T\nDOG  D AO G\n", "few"))

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import io
 import logging
 import sys
 from typing import Any
@@ -47,6 +48,9 @@ app.add_typer(data.app, name="data")
 
 def main() -> None:
     logging.basicConfig(format="warning: %(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label may have letters that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except OSError as error:
