@@ -6,6 +6,7 @@ Left to itself, the placer puts the last of them wherever a site remains, across
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,18 @@ from nlbp_hdl.errors import NlbpError
 #: Both kinds of cell come in blocks of four. A site's offset from its block's column, and name.
 _MULTIPLIER_SITES = {offset: f"MULT18_{offset}" for offset in (0, 1, 4, 5)}
 _RAM_SITES = {2 * number: f"EBR{number}" for number in range(4)}
+#: A multiplier's constant inputs that need a wire. The others are set by the bitstream.
+_ROUTED_CONTROLS = "CE0", "RST0", "SIGNEDA", "SIGNEDB", "SOURCEA", "SOURCEB"
 _TILE = re.compile(r"\.tile_(\d+)\.")
 
 
-def pin_tiles(netlist: Path, floorplan: Floorplan) -> None:
+def pin_tiles(netlist: Path, floorplan: Floorplan, local_constants: bool = False) -> None:
     """Write the sites into yosys's JSON `netlist`, where nextpnr takes them as fixed."""
     design = json.loads(netlist.read_bytes())
     for module in design["modules"].values():
         _pin(module["cells"], floorplan)
+        if local_constants:
+            _tie_off_locally(module, floorplan)
     netlist.write_text(json.dumps(design), encoding="utf-8")
 
 
@@ -41,6 +46,39 @@ def _pin(cells: dict[str, Any], floorplan: Floorplan) -> None:
             )
         for cell, site in zip(wanted, sites, strict=False):
             cell["attributes"]["BEL"] = site
+
+
+def _tie_off_locally(module: dict[str, Any], floorplan: Floorplan) -> None:
+    """Give each block of multipliers a 0 and a 1 of its own, from LUTs that will lie beside it.
+
+    nextpnr would bring them across the chip from one LUT each. It routes those arcs last, when
+    the wires around the multipliers are taken, and then spends a long time on every one.
+    """
+    cells, nets = module["cells"], module["netnames"]
+    bits = (bit for net in nets.values() for bit in net["bits"] if isinstance(bit, int))
+    fresh = count(max(bits, default=1) + 1)
+    for cell in [*cells.values()]:
+        if cell["type"] != "MULT18X18D" or "BEL" not in cell["attributes"]:
+            continue
+        x, y = map(int, re.findall(r"\d+", cell["attributes"]["BEL"])[:2])
+        block = max(column for column in floorplan.columns if column <= x)
+        for port in _ROUTED_CONTROLS:
+            (level,) = cell["connections"][port]
+            name = f"tie_{level}_{block}_{y}"
+            if name not in nets:
+                nets[name] = {"bits": [next(fresh)], "attributes": {}}
+                cells[f"{name}_lut"] = _constant_lut(level, nets[name]["bits"])
+            cell["connections"][port] = nets[name]["bits"]
+
+
+def _constant_lut(level: str, output: list[int]) -> dict[str, Any]:
+    return {
+        "type": "LUT4",
+        "parameters": {"INIT": level * 16},
+        "attributes": {},
+        "port_directions": dict.fromkeys("ABCD", "input") | {"Z": "output"},
+        "connections": {port: ["0"] for port in "ABCD"} | {"Z": output},
+    }
 
 
 def _snake(rows: Sequence[int], columns: Sequence[int], block: dict[int, str]) -> Iterator[str]:

@@ -23,6 +23,8 @@ _STEPPED = RING_LATENCY + SCALE_LATENCY
 class DenseSynapse(Synapse):
     """Above the first layer, it also gives `errors`: Σ w δ (eq. 4), for the layer below."""
 
+    _TILE_NAME = "tile"
+
     def __init__(self, layer: LayerConfig, slots: int, ahead: int) -> None:
         columns = layer.block.columns
         ports = {
@@ -31,10 +33,6 @@ class DenseSynapse(Synapse):
             "sum_saturations": Out(range(columns + 1)),
         }
         super().__init__(layer, slots, ahead, DenseTile, delta_lane(layer), ports)
-
-    def _tile_name(self, number: int) -> str:
-        # A floorplan fills the chip from tile 0 on, which leaves the chain's end by the free sites.
-        return f"tile_{len(self._tiles) - 1 - number}"
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

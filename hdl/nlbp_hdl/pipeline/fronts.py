@@ -117,13 +117,17 @@ class TextFront(wiring.Component):
         code = register(m, self._code(m, window, moves), "code", moves)
         letters = register(m, register(m, window.letters, "early", moves), "letters", moves)
         filled = Signal(3)
+        starts = Signal()
         with m.If(moves):
             m.d.sync += filled.eq(Cat(is_spelt | self.replayed.valid, filled))
+        with m.Elif(starts):
+            m.d.sync += filled[-1].eq(0)
 
-        starts = filled[-1] & moves
         inputs_free = _unpack(m, self.inputs, letters, first.column_folds, starts)
         targets_free = _unpack(m, self.targets, code, last.beats, starts & labelled)
-        m.d.comb += moves.eq(~filled[-1] | inputs_free & targets_free)
+        m.d.comb += starts.eq(filled[-1] & inputs_free & targets_free)
+        # Where a cycle can be spared, the stages' wide enable comes straight from a register.
+        m.d.comb += moves.eq(~filled[-1] | starts & (self._config.period < 4))
         return m
 
     def _spell(self, m: Module, labelled: Value, taken: Value) -> tuple[Any, Signal]:

@@ -34,6 +34,9 @@ class Synapse(wiring.Component):
     write is an update of a cleared word, so the tiles spend no logic on either.
     """
 
+    #: A floorplan places those that are named "tile".
+    _TILE_NAME = "rows"
+
     def __init__(
         self,
         layer: LayerConfig,
@@ -157,16 +160,14 @@ class Synapse(wiring.Component):
             groups = folds(len(self._tiles), _TILES_PER_RELAY)
             sources = [relayed(m, control, f"relay_{group}") for group in range(groups)]
         for number, tile in enumerate(self._tiles):
-            m.submodules[self._tile_name(number)] = tile
-            first = number * TILE_ROWS
-            m.d.comb += tile.control.eq(sources[number * len(sources) // len(self._tiles)])
+            # A floorplan fills the chip from place 0 on, and the chain should end by the free sites.
+            place, first = len(self._tiles) - 1 - number, number * TILE_ROWS
+            m.submodules[f"{self._TILE_NAME}_{place}"] = tile
+            m.d.comb += tile.control.eq(sources[place // _TILES_PER_RELAY])
             m.d.comb += [delta.eq(deltas[first + row]) for row, delta in enumerate(tile.deltas)]
         counts = [tile.saturations for tile in self._tiles]
         m.d.comb += self.weight_saturations.eq(adder_tree(m, counts, "saturations"))
         self._emit(m, blocks[closed])
-
-    def _tile_name(self, number: int) -> str:
-        return f"rows_{number}"
 
     def _emit(self, m: Module, closing: Any) -> None:
         """The rows' sums leave by a chain that moves a beat's lanes at a time."""
