@@ -1,5 +1,6 @@
 """Verilog, C and ONNX, each run in the tools that users would run them in."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -16,8 +17,12 @@ from sklearn.preprocessing import StandardScaler
 
 import nlbp as api
 from nlbp.bitstream.tools import run_tool
+from nlbp.ip.headers import network_header
+from nlbp.runs.files import weights_file
+from nlbp.tables import read_table
 from support.cli import nlbp, refusal, train
 from support.icarus import run_bench
+from support.tables import joined
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -50,9 +55,8 @@ def check_on_axi(made, folder, **more):
 
 
 def c_output(header, body):
-    Path("main.c").write_text(
-        f'#include <stdio.h>\n#include "{header}"\nint main(void) {{ {body} }}\n'
-    )
+    includes = f'#include <stdio.h>\n#include <string.h>\n#include "{header}"\n'
+    Path("main.c").write_text(f"{includes}int main(void) {{ {body} }}\n")
     tool("cc", "-std=c99", "-Wall", "-Werror", "main.c", "-o", "main")
     return tool("./main")
 
@@ -89,6 +93,65 @@ def test_a_trained_network_that_goes_on_learning(flowers, tmp_path):
         "1234\n" + Path(made["expected"]).read_text().split("\n", 1)[1]
     )
     assert "FAIL" in subprocess.run(["vvp", "bench"], capture_output=True, text=True).stdout
+
+
+def plant():
+    """Two quantities on scales far apart, a number and a category."""
+    random = np.random.default_rng(0)
+    table = [
+        [*random.normal([5, 300, -2], [2, 40, 0.1]).round(3), random.choice(["on", "off"])]
+        for _ in range(30)
+    ]
+    Path("plant.csv").write_text(joined([["u", "heat", "flow", "valve"], *table]))
+    return table
+
+
+def test_the_header_of_a_series_with_two_targets():
+    table = plant()
+    job = {"target": "heat,flow", "inputs": "u,valve", "series": True, "window": 3, "ahead": -1}
+    run = api.train(data="plant.csv", backend="fixed", hidden=2, epochs=1, store=False, **job).run
+    Path("net.h").write_text(network_header("net", run, 0, False))
+    window = run.coding.encode(read_table(Path("plant.csv"))).head(1)
+    numbers, states = (", ".join(json.dumps(row[at]) for row in table[:3]) for at in (0, 3))
+    body = f"""
+        double u[] = {{{numbers}}}, wanted[] = {{{table[1][1]}, {table[1][2]}}};
+        const char *valve[] = {{{states}}};
+        printf("%d %d %d\\n", NET_WINDOW, NET_ROW_INPUTS, NET_AHEAD);
+        for (int i = 0; i < NET_INPUTS; i++) {{
+            int row = NET_WINDOW - 1 - net_inputs[i].lag;
+            const char *category = net_inputs[i].category;
+            printf("%d ", net_scale(i, category ? !strcmp(category, valve[row]) : u[row]));
+        }}
+        for (int k = 0; k < NET_OUTPUTS; k++) {{
+            int16_t word = net_scale_target(k, wanted[k]);
+            printf("\\n%s %d %f", net_targets[k].column, word, net_value(k, word));
+        }}
+    """
+    shape, inputs, *targets = map(str.split, c_output("net.h", body).splitlines())
+    names, words, values = zip(*targets, strict=True)
+    encode = run.formats.signal.encode
+    assert shape == ["3", str(window.inputs // 3), "-1"]
+    assert list(map(int, inputs)) == encode(window.dense()[0]).tolist()
+    assert (names, list(map(int, words))) == (("heat", "flow"), encode(window.targets[0]).tolist())
+    assert list(map(float, values)) == pytest.approx(table[1][1:3], rel=1e-4)
+    assert "TARGET_SCALE" not in Path("net.h").read_text()
+
+
+def test_the_header_of_one_quantity_has_its_scale_as_macros():
+    plant()
+    run = api.train(data="plant.csv", target="heat", backend="fixed", epochs=0, store=False).run
+    Path("net.h").write_text(network_header("net", run, 0, False))
+    body = 'printf("%.17g %.17g %d", NET_TARGET_OFFSET, NET_TARGET_SCALE, net_inputs[0].lag);'
+    said = list(map(float, c_output("net.h", body).split()))
+    assert said == [run.coding.target.offset, run.coding.target.scale, 0]
+
+
+def test_the_export_of_an_unfinished_run_warns_in_its_json(flowers):
+    train(*flowers, "--hidden", 2, "--epochs", 1, "--out", "r")
+    assert nlbp("export", "r", "--onnx", "net.onnx")["warnings"] == []
+    Path("r/weights.safetensors").write_bytes(weights_file(api.load_run("r"), finished=False))
+    (warning,) = nlbp("export", "r", "--onnx", "net.onnx")["warnings"]
+    assert "has not finished" in warning
 
 
 def test_a_recurrent_network_behind_wishbone(flowers):

@@ -44,6 +44,14 @@ def test_a_sweep_survives_a_failed_point_and_resumes(monkeypatch):
     assert again == [1e-9] * 4
 
 
+def test_a_sweep_of_a_regression_has_its_error_in_the_targets_units(flowers):
+    job = {"data": "flowers.csv", "target": "length", "test": 0.2, "hidden": 2, "epochs": 1}
+    (row,) = api.sweep({name: [value] for name, value in job.items()}, metric="test_rmse", jobs=1)
+    alone = api.train(**job, backend="fixed", store=False).summary
+    assert (row["train_rmse"], row["test_rmse"]) == (alone["train_rmse"], alone["test_rmse"])
+    assert row["test_rmse"] > 0
+
+
 def test_a_sweep_on_a_dask_cluster():
     grid = {"eta": [0.1, 0.2], "words": [20], "epochs": [1]}
     with LocalCluster(n_workers=1, threads_per_worker=1, dashboard_address=None) as cluster:

@@ -29,17 +29,21 @@ def export(
 ) -> None:
     """Write a board's core as Verilog, or a trained network as Verilog or ONNX."""
     import nlbp
+    from nlbp.notices import gathered_warnings
+    from nlbp.runs.files import load_run
 
     if bool(folder) == bool(board) or not (onnx or verilog):
         raise NlbpError("give DIR with --onnx or --verilog, or --board with --verilog")
     if (board and onnx) or ((lanes or wishbone) and not (folder and verilog)):
         raise NlbpError("--onnx needs DIR, and --lanes and --wishbone need DIR and --verilog")
     written: dict[str, object] = {}
-    if board and verilog:
-        written |= nlbp.export_core(board, verilog)
-    if folder and verilog:
-        written |= nlbp.export_network(folder, verilog, lanes or 4, wishbone)
-    if folder and onnx:
-        written["onnx"] = str(nlbp.export_onnx(folder, onnx))
+    with gathered_warnings() as warnings:
+        run = load_run(folder) if folder else None
+        if board and verilog:
+            written |= nlbp.export_core(board, verilog)
+        if run and verilog:
+            written |= nlbp.export_network(run, verilog, lanes or 4, wishbone)
+        if run and onnx:
+            written["onnx"] = str(nlbp.export_onnx(run, onnx))
     lines = (f"{name.replace('_', ' '):24}{value}" for name, value in written.items())
-    typer.echo(json.dumps(written) if as_json else "\n".join(lines))
+    typer.echo(json.dumps(written | {"warnings": warnings}) if as_json else "\n".join(lines))

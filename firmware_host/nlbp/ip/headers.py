@@ -1,6 +1,6 @@
 """C headers for the exported cores."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from nlbp.nettalk.coding import Coding
 from nlbp.nettalk.phonemes import LETTERS
@@ -100,33 +100,28 @@ def network_header(name: str, run: Run, latency: int, wishbone: bool) -> str:
 
 
 def _table(coding: TableCoding) -> list[str]:
-    inputs = []
-    for column in coding.columns:
-        if isinstance(column, Scaled):
-            inputs.append(
-                f"    {{{_string(column.name)}, 0, {column.offset!r}, {column.scale!r}}},"
-            )
-        else:
-            inputs += [
-                f"    {{{_string(column.name)}, {_string(label)}, 0, 1}},"
-                for label in column.labels
-            ]
-    lines = [
-        "",
-        "/* An input that has a category is 1 if its column holds that, and else 0. */",
-        "static const struct {\n    const char *column, *category;\n    double offset, scale;",
-        "} $inputs[@INPUTS] = {",
-        *inputs,
-        "};",
-        _SCALING,
-    ]
-    if isinstance(coding.target, Scaled):
-        return [
-            *lines,
-            "/* The output is (value - offset) * scale * @ONE. */",
-            f"#define @TARGET_OFFSET ({coding.target.offset!r})",
-            f"#define @TARGET_SCALE ({coding.target.scale!r})",
+    lines = []
+    if series := coding.series:
+        lines += [
+            "",
+            "/* A sample is a window of rows, oldest first. */",
+            f"#define @WINDOW {series.window}",
+            f"#define @ROW_INPUTS {coding.inputs // series.window}",
+            f"#define @AHEAD ({series.ahead}) /* rows from the window's last to the target's */",
         ]
+    lines += [
+        "",
+        "/* An input that has a category is 1 if its column holds that, and else 0.",
+        "   In a series, its row lies `lag` rows before the window's last. */",
+        "static const struct {\n    const char *column, *category;\n    double offset, scale;",
+        "    int lag;\n} $inputs[@INPUTS] = {",
+    ]
+    for column, label, lag, offset, scale in coding.parts:
+        category = "0" if label is None else _string(label)
+        lines += [f"    {{{_string(column)}, {category}, {offset!r}, {scale!r}, {lag}}},"]
+    lines += ["};", _SCALING]
+    if coding.quantities:
+        return lines + _quantities(coding.quantities)
     return [
         *lines,
         "/* The highest output wins. A lone output is high for the second label. */",
@@ -134,14 +129,46 @@ def _table(coding: TableCoding) -> list[str]:
     ]
 
 
+def _quantities(targets: Sequence[Scaled]) -> list[str]:
+    lines = [
+        "/* An output is (value - offset) * scale * @ONE. */",
+        "static const struct {\n    const char *column;\n    double offset, scale;",
+        "} $targets[@OUTPUTS] = {",
+        *(f"    {{{_string(each.name)}, {each.offset!r}, {each.scale!r}}}," for each in targets),
+        "};",
+    ]
+    # With several targets, code that takes one scale for all must fail to compile.
+    if len(targets) == 1:
+        lines += [
+            f"#define @TARGET_OFFSET ({targets[0].offset!r})",
+            f"#define @TARGET_SCALE ({targets[0].scale!r})",
+        ]
+    return [*lines, _TARGET_SCALING]
+
+
 _SCALING = """
-static inline int16_t $scale(int input, double value) {
-    double word = (value - $inputs[input].offset) * $inputs[input].scale * @ONE;
+static inline int16_t $word(double signal) {
+    double word = signal * @ONE;
     if (word >= INT16_MAX) return INT16_MAX;
     if (word <= INT16_MIN) return INT16_MIN;
     return (int16_t)(word < 0 ? word - 0.5 : word + 0.5);
 }
+
+static inline int16_t $scale(int input, double value) {
+    return $word((value - $inputs[input].offset) * $inputs[input].scale);
+}
 """
+
+_TARGET_SCALING = """
+/* A target's word, to learn from. */
+static inline int16_t $scale_target(int output, double value) {
+    return $word((value - $targets[output].offset) * $targets[output].scale);
+}
+
+/* A prediction, in its target's units. */
+static inline double $value(int output, int16_t word) {
+    return (double)word / @ONE / $targets[output].scale + $targets[output].offset;
+}"""
 
 _WISHBONE_DRIVER = """
 /* Predict from `inputs`. Unless `targets` is null, learn from them too. */

@@ -21,6 +21,8 @@ METRICS = (
     "error",
     "test_error",
     "loss",
+    "train_rmse",
+    "test_rmse",
     "cycles_per_pattern",
     "seconds",
 )
