@@ -116,6 +116,15 @@ class LayerRates(NamedTuple):
         return self.rate.code == 0
 
 
+class Shrink(NamedTuple):
+    """Weight decay takes `rate` × (`gain` × w) from w. Two factors keep a small share precise."""
+
+    #: A signal code below 1, so that `gain` × w cannot saturate. Zero leaves the layer alone.
+    gain: int
+    #: A code in the step format.
+    rate: int
+
+
 @dataclass(frozen=True)
 class Learning:
     """How a stretch of patterns is learned."""
@@ -133,6 +142,8 @@ class Learning:
     release: int = 0
     #: An input's row is released only when it is next used, and at the end of the epoch.
     lazy: bool = False
+    #: Per layer, the weight decay that comes before the first pattern. Empty means none.
+    shrinks: tuple[Shrink, ...] = ()
 
     @property
     def lowest_learner(self) -> int:

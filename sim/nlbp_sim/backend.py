@@ -9,6 +9,7 @@ from nlbp_hdl.job import Topology
 
 from .generators import key, uniform_draws
 from .patterns import Data
+from .stretches import Piece
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Epoch:
     number: int
     #: Each layer's rate as it is, input side first. Zero freezes a layer.
     etas: tuple[float, ...]
+    #: If the data is only a piece of an epoch. Weight decay follows the whole.
+    piece: Piece | None = None
 
     @property
     def order_key(self) -> int:

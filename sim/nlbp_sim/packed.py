@@ -67,6 +67,14 @@ class Packing:
     def unpack(self, flat: NDArray[Any]) -> list[NDArray[Any]]:
         return [np.hstack(self._views(flat, matrix)[::-1]) for matrix in self._matrices]
 
+    def synapses(self, flat: NDArray[Any]) -> list[tuple[int, NDArray[Any]]]:
+        """Each matrix's layer, and a view of its weights without the biases, a row per item."""
+        views = []
+        for matrix in self._matrices:
+            rows, _ = self._views(flat, matrix)
+            views.append((matrix.layer, rows.T[matrix.has_bias :] if matrix.broadcast else rows))
+        return views
+
     def _views(self, flat: NDArray[Any], matrix: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         """Its weights, a row per unit, and its separate biases as one column or none."""
         start, items, across, stride, biases, *_ = self.blocks[self._order.index(matrix)].tolist()

@@ -1,18 +1,19 @@
 """From real numbers to the codes that the fixed-point models and the gateware are given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import BATCH_SHIFTS, Fixed, Formats, Integers
-from nlbp_hdl.job import DECAY_ENTRIES, Coefficient, LayerRates, Learning
+from nlbp_hdl.job import DECAY_ENTRIES, Coefficient, LayerRates, Learning, Shrink
 
 from .backend import State
 from .curves import Curve
 from .network import Network
 from .rule import Rule, largest_level
+from .stretches import Piece, stretches
 
 #: The largest rate at which an ordinary signal cannot saturate its step.
 _COMFORTABLE_RATE = 2.0
@@ -76,9 +77,24 @@ class Quantiser:
             else None,
         )
 
-    def stretches(self, etas: Sequence[float], patterns: int) -> list[tuple[int, Learning]]:
+    def stretches(
+        self, etas: Sequence[float], patterns: int, piece: Piece | None = None
+    ) -> list[tuple[int, Learning]]:
         """An epoch as counts of patterns and their rates."""
-        return [(count, self.learning(etas, batch)) for count, batch in self.rule.batches(patterns)]
+        parts = list(stretches(self.rule, etas, patterns, piece))
+        learnings = {
+            part: replace(
+                self.learning(etas, part.batch), shrinks=tuple(map(self.shrink, part.shares))
+            )
+            for part in dict.fromkeys(parts)
+        }
+        return [(part.patterns, learnings[part]) for part in parts]
+
+    def shrink(self, share: float) -> Shrink:
+        """The rate is the next code above `share`, and the gain makes up for the excess."""
+        step, signal = self.formats.step, self.formats.signal
+        rate = int(share * step.one) + 1
+        return Shrink(min(round(share * step.one / rate * signal.one), signal.one - 1), rate)
 
     @property
     def nudged_output(self) -> bool:

@@ -46,6 +46,8 @@ class Rule:
     delays: tuple[int, ...] = ()
     #: Per layer, the powers of two that its δ is rounded to. Zero, or empty, means no rounding.
     error_levels: tuple[int, ...] = ()
+    #: Each step shrinks a weight by this share, times its layer's rate. Biases stay as they are.
+    weight_decay: float = 0.0
 
     def __post_init__(self) -> None:
         for name, choices in (
@@ -66,6 +68,8 @@ class Rule:
             raise NlbpError(f"momentum must be 0 to {MAX_MOMENTUM}, not {self.momentum}")
         if self.batch < 1:
             raise NlbpError(f"a batch needs at least one pattern, not {self.batch}")
+        if not 0 <= self.weight_decay < inf:
+            raise NlbpError(f"weight decay must be 0 or more, not {self.weight_decay}")
         self._check_late()
 
     def _check_late(self) -> None:
@@ -85,6 +89,8 @@ class Rule:
             )
         if self.late and self.pending:
             raise NlbpError("delays and error levels are for online learning with no momentum")
+        if self.late and self.weight_decay:
+            raise NlbpError("delays and error levels are for learning with no weight decay")
 
     @property
     def late(self) -> bool:

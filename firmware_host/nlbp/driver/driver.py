@@ -130,7 +130,7 @@ class Driver:
             commands.send(Opcode.REPLAY, patterns)
         else:
             order = shuffle(epoch.order_key, patterns)
-        for count, learning in self._quantiser.stretches(epoch.etas, patterns):
+        for count, learning in self._quantiser.stretches(epoch.etas, patterns, epoch.piece):
             self._engine.train(feed.inputs, learning, count)
             if not feed.stored:
                 feed.stream(order[done : done + count])

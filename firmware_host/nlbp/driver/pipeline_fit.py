@@ -17,6 +17,7 @@ def check_offered(network: Network, rule: Rule) -> None:
     wanted = {
         "momentum": rule.momentum > 0,
         "batches": rule.batch > 1,
+        "weight decay": rule.weight_decay > 0,
         "recurrent layers": network.recurrent,
         "stochastic rounding of its weights": rule.rounding == "stochastic",
         "ordinary neuron": rule.kind == "backprop",

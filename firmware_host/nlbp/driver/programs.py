@@ -1,7 +1,9 @@
 """Sets the programmable core to work: each job is a program."""
 
+from functools import lru_cache
+
 from nlbp_hdl.config import CoreConfig
-from nlbp_hdl.job import Learning, Topology
+from nlbp_hdl.job import Learning, Shrink, Topology
 from nlbp_hdl.program.compiler import Compiler, Inputs
 from nlbp_hdl.program.passes import Pass, encode
 from nlbp_hdl.protocol import Region
@@ -18,6 +20,8 @@ class Programs:
         #: Words in the results of one pattern.
         self.prediction_words = topology.sizes[-1]
         self._flush_entry: int | None = None
+        # An epoch's spans all decay alike but for the last, and their programs are long.
+        self._shrinking = lru_cache(maxsize=2)(self._encode_shrinks)
 
     def draw(self, bounds: list[int]) -> None:
         self._run(self._compiler.draw(bounds))
@@ -35,6 +39,10 @@ class Programs:
         self._run(self._compiler.predict(inputs), count)
 
     def train(self, inputs: Inputs, learning: Learning, count: int) -> None:
+        if learning.shrinks:
+            for words in self._shrinking(learning.shrinks, learning.stochastic):
+                self._commands.write(Region.PROGRAM, words)
+                self._commands.run()
         program = self._compiler.train(inputs, learning)
         flush = self._compiler.flush(learning) if self._compiler.is_lazy(learning) else []
         self._flush_entry = len(program) if flush else None
@@ -45,6 +53,11 @@ class Programs:
         """After the patterns of `train`."""
         if self._flush_entry is not None:
             self._commands.run(entry=self._flush_entry)
+
+    def _encode_shrinks(
+        self, shrinks: tuple[Shrink, ...], stochastic: bool
+    ) -> list[dict[int, int]]:
+        return [encode(self._config, each) for each in self._compiler.shrink(shrinks, stochastic)]
 
     def _run(self, program: list[Pass], count: int = 1) -> None:
         self._commands.write(Region.PROGRAM, encode(self._config, program))

@@ -26,8 +26,8 @@ NOISE_KEY = key(0, "field")
 
 
 def field_rule(run: Run) -> Rule:
-    """In the field, each labelled sample is learned at once."""
-    return replace(run.rule, momentum=0.0, batch=1, delays=(), error_levels=())
+    """In the field, each labelled sample is learned at once, and no host orders any decay."""
+    return replace(run.rule, momentum=0.0, batch=1, delays=(), error_levels=(), weight_decay=0.0)
 
 
 def make_preset(run: Run, lanes: int = 4, etas: Sequence[float] | None = None) -> Preset:

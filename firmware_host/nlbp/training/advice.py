@@ -1,6 +1,6 @@
 """What a user should be told about a run beyond its figures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from nlbp.runs.run import Run
 from nlbp.tables.table import listed
 from nlbp_sim.backend import Backend
 from nlbp_sim.floating import FloatModel
+from nlbp_sim.stretches import stretches
 from nlbp_sim.twin import FixedModel
 
 from .measures import loss_of_ignorance, measure
@@ -27,6 +28,8 @@ _LEAST_MENDED = 0.3
 _RARE = 4
 #: What fixed point may cost a starting network in silence.
 _QUANTISATION_LOSS, _LOSS_GAINED = 0.02, 1.1
+#: A weight below this does little, whether or not it decays further.
+_SMALL_WEIGHT = 1 / 32
 
 
 def advise(plan: Plan, run: Run, history: list[Record]) -> list[str]:
@@ -50,7 +53,25 @@ def advise(plan: Plan, run: Run, history: list[Record]) -> list[str]:
     if not run.floating:
         layers = probe_run(run, plan.data.train, etas, _PROBED_PATTERNS)
         advice += [line for layer in layers for line in layer.advice(remedies)]
+        advice += _lost_decay(run, etas, len(plan.lessons))
     return advice
+
+
+def _lost_decay(run: Run, etas: Sequence[float], patterns: int) -> Iterator[str]:
+    """Rounding to nearest keeps a weight whose loss is below half its last bit."""
+    shares = next(stretches(run.rule, etas, patterns)).shares
+    if not shares or run.rule.rounding == "stochastic":
+        return
+    for matrix, weights in zip(run.network.topology.matrices, run.weights, strict=True):
+        share, sizes = shares[matrix.layer], np.abs(weights[:, int(matrix.has_bias) :])
+        least = 0.5 / run.formats.weight.one / share if share else 0.0
+        # Weights that decay has already brought near zero are no sign of harm.
+        if least > max(float(np.median(sizes)), _SMALL_WEIGHT):
+            yield (
+                f"weight decay rounds to nothing for most weights of layer {matrix.layer}, all "
+                f"below {least:.2g}: raise --weight-decay, or use --rounding stochastic"
+            )
+            return
 
 
 def weak_classes(plan: Plan, confusion: Confusion) -> Iterator[str]:

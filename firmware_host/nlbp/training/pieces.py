@@ -12,6 +12,7 @@ from nlbp_sim.backend import Backend, Epoch, EpochReport, State
 from nlbp_sim.generators import shuffle
 from nlbp_sim.patterns import Data
 from nlbp_sim.rule import Rule
+from nlbp_sim.stretches import Piece
 
 #: Each piece's report is a point of the running error.
 _PIECES, _LEAST_PIECE = 200, 16
@@ -64,7 +65,8 @@ class InPieces:
         size = self._piece_size(data)
         order = shuffle(epoch.order_key, len(data)) if self._shuffled else np.arange(len(data))
         for place, start in enumerate(range(0, len(data), size)):
-            part = replace(epoch, number=(epoch.number << _PIECE_BITS) + place)
+            number = (epoch.number << _PIECE_BITS) + place
+            part = replace(epoch, number=number, piece=Piece(start, len(data)))
             wanted = order[start : start + size]
             # A back end always shuffles, so the piece is laid out for that to put it in order.
             laid_out = np.empty_like(wanted)

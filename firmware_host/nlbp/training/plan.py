@@ -19,6 +19,7 @@ from nlbp_sim.network import Network
 from nlbp_sim.patterns import Data
 from nlbp_sim.quantise import Quantiser
 from nlbp_sim.rule import Rule
+from nlbp_sim.stretches import stretches
 
 from .activation import choose_curve
 from .balance import balanced
@@ -137,6 +138,7 @@ def make_rule(settings: Settings, patterns: int) -> Rule:
         momentum=settings.momentum,
         batch=patterns if settings.batch == "all" else min(settings.batch, patterns),
         rounding=settings.rounding,
+        weight_decay=settings.weight_decay,
         **_given(settings, "lambda_"),
     )
 
@@ -200,5 +202,6 @@ def check_rates(plan: Plan) -> None:
     for number in 1, max(1, plan.settings.epochs):
         etas = plan.epoch(number).etas
         run.rule.lambdas(etas)
+        list(stretches(run.rule, etas, len(plan.lessons)))
         if not run.floating:
             quantiser.stretches(etas, len(plan.lessons))

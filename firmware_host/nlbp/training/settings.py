@@ -189,6 +189,9 @@ class Settings(BaseModel):
         "Learning", "X,X…", "Each layer's rate as it is, input side first. 0 freezes a layer."
     )
     momentum: float = _option("Learning", "X", "The share of each step that the next keeps.", 0.0)
+    weight_decay: Amount = _option(
+        "Learning", "X", "Each step shrinks a weight by X times its layer's rate.", 0.0
+    )
     batch: Annotated[Count | Literal["all"], Folded] = _option(
         "Learning", "N|all", "Patterns per step, which follows their mean.", 1
     )
@@ -300,6 +303,7 @@ class Settings(BaseModel):
             ("layer_eta", "eta_final"),
             ("resume", "overwrite"),
             ("line_search", "momentum"),
+            ("line_search", "weight_decay"),
             ("target", "words"),
             ("target", "outputs"),
         ):

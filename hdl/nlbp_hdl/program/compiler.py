@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..config import CoreConfig
 from ..formats import BATCH_SHIFTS
-from ..job import Coefficient, Learning, Matrix, Topology, in_lanes
+from ..job import Coefficient, Learning, Matrix, Shrink, Topology, in_lanes
 from .layout import Layout
 from .passes import (
     Field,
@@ -85,6 +85,29 @@ class Compiler:
     def flush(self, learning: Learning) -> list[Pass]:
         """Bring every lazy row up to date, at the end of an epoch."""
         return self._program([self._release(self._into[0], learning, Stamp.ZERO)])
+
+    def shrink(self, shrinks: Sequence[Shrink], stochastic: bool) -> list[list[Pass]]:
+        """Weight decay, as programs to run in turn. Each is as long as the core holds."""
+        passes = [
+            one
+            for matrix in self.topology.matrices
+            if shrinks[matrix.layer].gain
+            for one in self._shrink_rows(matrix, shrinks[matrix.layer], stochastic)
+        ]
+        size = self.config.passes // 2 * 2
+        return [self._program(passes[at : at + size]) for at in range(0, len(passes), size)]
+
+    def _shrink_rows(self, matrix: Matrix, shrink: Shrink, stochastic: bool) -> Iterator[Pass]:
+        """An update cannot multiply by a weight, so each row is first copied into the units."""
+        step, signal = self.config.formats.step, self.config.formats.signal
+        gain, rate = shrink.gain * step.one // signal.one, -shrink.rate % (1 << step.width)
+        whole = self._sweep(matrix)
+        for item in range(whole.bias_item, whole.last_item + 1):
+            row = replace(
+                whole, row=whole.row + item, last_item=0, bias_item=False, bias_lane=False
+            )
+            yield replace(row, gain=gain, sum=Sum.LANES)
+            yield replace(row, rate=rate, update=Update.ONLINE, stochastic=stochastic)
 
     def draw(self, bounds: Sequence[int]) -> list[Pass]:
         """Starting weights, within ± each layer's bound."""

@@ -13,6 +13,7 @@ from ..network import Network
 from ..packed import Packing, aligned_zeros
 from ..patterns import Data
 from ..rule import Rule, largest_level
+from ..stretches import stretches
 from . import loops
 from .analog import Analog
 
@@ -83,7 +84,9 @@ class FloatModel:
             lambdas = np.array(rule.lambdas(epoch.etas))
             lazy = rule.momentum > 0 and rule.batch == 1 and epoch.etas[0] > 0
             self._set(error=0, all_right=0, unsettled=0, lazy=lazy, random=epoch.noise_key)
-            for count, batch in rule.batches(len(data)):
+            for count, batch, shares in stretches(rule, epoch.etas, len(data), epoch.piece):
+                for layer, weights in self._packing.synapses(self._net.weights) if shares else ():
+                    weights *= 1 - shares[layer]
                 self._set(batch=batch)
                 self._net.stamps[:] = 0
                 rates = np.array(epoch.etas) / (1 - rule.momentum) / batch

@@ -15,6 +15,7 @@ from ..generators import negative, shuffle, xorshift
 from ..network import Network
 from ..patterns import Data
 from ..rule import Cost, Kind, Rule, largest_level
+from ..stretches import stretches
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,13 @@ class Reference:
         for epoch in epochs:
             order, self.unsettled = shuffle(epoch.order_key, len(data)), 0
             draws = xorshift(epoch.noise_key, len(data))
-            outputs = np.array(learn(inputs[order], targets[order], draws, epoch.etas))
+            seen: list[Reals] = []
+            for count, _, shares in stretches(self.rule, epoch.etas, len(data), epoch.piece):
+                for matrix, weights in self.weights.items() if shares else ():
+                    weights[:, int(matrix.has_bias) :] *= 1 - shares[matrix.layer]
+                part = slice(len(seen), len(seen) + count)
+                seen += learn(inputs[order[part]], targets[order[part]], draws[part], epoch.etas)
+            outputs = np.array(seen)
             squared_error = ((targets[order] - outputs) ** 2).sum() / 2  # eq. 4
             right = ((outputs >= midpoint) == (targets[order] >= midpoint)).all(axis=1)
             yield EpochReport(float(squared_error), int(right.sum()), unsettled=self.unsettled)

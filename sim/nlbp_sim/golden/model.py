@@ -164,7 +164,9 @@ class GoldenModel:
             self._release(first, columns, self.decay[idle], step)
             last_released[columns] = now
 
-        for count, learning in self.quantiser.stretches(epoch.etas, len(patterns)):
+        for count, learning in self.quantiser.stretches(epoch.etas, len(patterns), epoch.piece):
+            if learning.shrinks:
+                self._shrink(Step(learning, int(draws[now])))
             lazy = learning.lazy and not learning.layers[0].frozen
             for place in range(count):
                 step = Step(learning, int(draws[now]))
@@ -324,6 +326,15 @@ class GoldenModel:
         else:
             noise = _noise(matrix, columns, step)
             weights[:, columns] = core.synapse_update(weights[:, columns], products, noise)
+
+    def _shrink(self, step: Step) -> None:
+        """Weight decay. The core takes each item by itself, so all have the first one's noise."""
+        for matrix, whole in self.weights.items():
+            weights = whole[:, int(matrix.has_bias) :]
+            items, noise = weights.T if matrix.broadcast else weights, None
+            if step.learning.stochastic:
+                noise = (step.noise + np.arange(len(items.T)) * NOISE_PER_UNIT) % (1 << NOISE_BITS)
+            items[:] = self.core.synapse_shrink(items, *step.learning.shrinks[matrix.layer], noise)
 
     def _release(self, matrix: Matrix, columns: Integers, share: Integers, step: Step) -> None:
         if step.learning.layers[matrix.layer].frozen:

@@ -58,6 +58,13 @@ class Arithmetic:
     ) -> Integers:
         return self.saturate(weights + self._change(products, noise), self.formats.weight, "weight")
 
+    def synapse_shrink(
+        self, weights: Integers, gain: int, rate: int, noise: Integers | None = None
+    ) -> Integers:
+        """Weight decay: a sum of one term gives `gain` × w, and an update takes `rate` × that."""
+        held = self.synapse_sum(weights[..., None], np.array([gain]))
+        return self.synapse_update(weights, -rate * held, noise)
+
     def rounder(self, deltas: Integers, top: int, levels: int, noise: Integers) -> Integers:
         """δ / 2**top as the signal 0, ±1, ±½, …, in `levels` powers of two. It is unbiased."""
         whole = 1 << NOISE_BITS

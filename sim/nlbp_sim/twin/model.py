@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nlbp_hdl.formats import Formats, Reals
-from nlbp_hdl.job import SATURATIONS, Learning, in_lanes
+from nlbp_hdl.formats import NOISE_BITS, Formats, Reals
+from nlbp_hdl.job import NOISE_PER_UNIT, SATURATIONS, Learning, in_lanes
 
 from ..backend import Epoch, EpochReport, State
 from ..generators import shuffle, xorshift
@@ -108,7 +108,9 @@ class FixedModel:
                 shuffle(epoch.order_key, len(data)),
                 xorshift(epoch.noise_key, len(data) + 1),
             )
-            for count, learning in self._quantiser.stretches(epoch.etas, len(data)):
+            for count, learning in self._quantiser.stretches(epoch.etas, len(data), epoch.piece):
+                if learning.shrinks:
+                    self._shrink(learning, int(draws[0]))
                 self._net.stamps[:] = 0
                 learn(
                     self._job,
@@ -135,6 +137,18 @@ class FixedModel:
 
     def close(self) -> None:
         pass
+
+    def _shrink(self, learning: Learning, draw: int) -> None:
+        """Weight decay. It is rare enough for numpy, and nothing in it can saturate."""
+        fraction = self.formats.weight.fraction
+        dropped = self.formats.product.fraction - fraction
+        for layer, weights in self._packing.synapses(self._net.weights):
+            gain, rate = learning.shrinks[layer]
+            noise = np.full(weights.shape[1], 1 << NOISE_BITS - 1)
+            if learning.stochastic:
+                noise = (draw + NOISE_PER_UNIT * np.arange(len(noise))) & (1 << NOISE_BITS) - 1
+            held = (weights.astype(np.int64) * gain + (1 << fraction - 1)) >> fraction
+            weights += ((noise << dropped >> NOISE_BITS) - rate * held) >> dropped
 
     def _arrays(self, data: Data) -> tuple[np.ndarray, ...]:
         _, indices, _ = data.patterns.arrays(self.network.sizes)
