@@ -67,6 +67,23 @@ def test_nettalk_takes_the_planned_cycles(board):
     assert more.cycles - few.cycles == 64 * config.period
 
 
+@pytest.mark.parametrize("cycles", [700, 2500, 9000, 23456])
+def test_a_host_that_dies_in_mid_run_leaves_nothing_behind(cycles):
+    """The next host's opening resets the pipeline with patterns and accesses in flight."""
+    config = plan_for(NETTALK)
+    case = case_for(config, 200)
+    with virtual_device(config) as device:
+        line = VirtualLine(device)
+        first = Driver(Commands(Link(line)), case.network, case.rule)
+        first.outputs(case.data.head(1))
+        if cycles == 700:
+            first.draw(1, [0.5, 0.5])
+        first.queue(case.data, case.epochs[0])
+        device.run(cycles)
+        assert not device.idle
+        check_case(case_for(config, 20), Link(line))
+
+
 #: Sizes, blocks, levels, output lanes, and other settings.
 PACED = {
     "every_cycle": ((29, 2, 1), [(2, 1), (1, 2)], (0, 4), 1, {}),

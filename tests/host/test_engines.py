@@ -1,13 +1,18 @@
 """--engine pipeline, from the command line."""
 
+import json
 import shlex
 from pathlib import Path
 
 import pytest
 
-from nlbp.bitstream import Resources
+import nlbp as api
+from nlbp.bitstream import BuildReport, Resources
 from nlbp.bitstream.budget import check_resources
+from nlbp.bitstream.floorplan import pin_tiles
 from nlbp.pipelines import NETTALK, PipelineRequest, plan_for
+from nlbp.studies.bench import table
+from nlbp.training import loop
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.errors import NlbpError
 from support.cli import nlbp, refusal, served, train
@@ -158,3 +163,80 @@ def test_a_pipelines_netlist_must_keep_its_multipliers():
 def test_a_waveform_shows_the_sweeps(flowers):
     train(*flowers, *PIPELINE, "--hidden", 2, "--epochs", 1, "--waveform", "w.vcd", backend="rtl")
     assert "sweeping" in Path("w.vcd").read_text()
+
+
+def test_an_interrupted_run_resumes_to_the_same_bits(port, monkeypatch):
+    job = {"engine": "pipeline", "words": 12, "epochs": 4}
+    on_board = job | {"backend": "board", "port": port[1]}
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+
+    def interrupt(record):
+        if record.epoch == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        api.train(**on_board, on_epoch=interrupt)
+    seen = []
+    resumed = api.train(**on_board, resume=True, on_epoch=seen.append).run
+    assert 0 < len(seen) < 4
+    assert resumed.weights_sha256 == api.train(**job, backend="fixed").run.weights_sha256
+
+
+def test_the_floorplan_keeps_a_banks_rams_together_and_ties_multipliers_off_nearby():
+    controls = {"CE0": ["1"], "RST0": ["0"], "SIGNEDA": ["1"], "SIGNEDB": ["1"]}
+    controls |= {"SOURCEA": ["0"], "SOURCEB": ["0"]}
+    cells = {
+        f"layer_1.synapse.tile_{tile}.forward_0_0": {"type": "MULT18X18D", "connections": controls}
+        for tile in range(160)
+    } | {
+        f"layer_0.synapse.rows_0.column_{column}.{copy}": {"type": "DP16KD"}
+        for column in range(12)
+        for copy in ("copy", "words")
+    }
+    cells = {name: cell | {"attributes": {}} for name, cell in cells.items()}
+    netlist = Path("netlist.json")
+    module = {"cells": cells, "netnames": {"clk": {"bits": [2]}}}
+    netlist.write_text(json.dumps({"modules": {"nlbp": module}}))
+    pin_tiles(netlist, load_board("ulx3s-85f").pipeline.floorplan)
+
+    cells = json.loads(netlist.read_text())["modules"]["nlbp"]["cells"]
+    sites = [cell["attributes"]["BEL"] for cell in cells.values() if "BEL" in cell["attributes"]]
+    assert len(set(sites)) == len(sites) == 156 + 24
+    last_bank = (cells[f"layer_0.synapse.rows_0.column_11.{it}"] for it in ("copy", "words"))
+    assert [cell["attributes"]["BEL"] for cell in last_bank] == ["X8/Y82/EBR2", "X10/Y82/EBR3"]
+    luts = {cell["connections"]["Z"][0]: cell for cell in cells.values() if cell["type"] == "LUT4"}
+    assert len(luts) == 2 * 39 and 2 not in luts
+    for tile in range(156):
+        for port, (net,) in cells[f"layer_1.synapse.tile_{tile}.forward_0_0"][
+            "connections"
+        ].items():
+            assert luts[net]["parameters"]["INIT"] == controls[port][0] * 16
+
+
+@pytest.fixture
+def prebuilt(monkeypatch):
+    """Routing takes too long for a test, and the clock is all that a benchmark takes from it."""
+
+    def report(board, folder, note):
+        clock = {"clock_mhz": board.clock_hz / 1e6, "fmax_mhz": 999}
+        return BuildReport(board=board.name, digest="", seed=1, baud=3_000_000, **clock)
+
+    monkeypatch.setattr("nlbp.studies.bench._current_build", report)
+
+
+def test_bench_takes_a_runs_job_to_a_pipeline(flowers, prebuilt):
+    folder = train(*flowers, "--hidden", 2)["out"]
+    figures = nlbp("bench", folder, *PIPELINE, "--cycles", 8, "--epochs", 2, "--board", "ulx3s-12f")
+    assert (figures["engine"], figures["network"], figures["patterns"]) == ("pipeline", "4-2-3", 90)
+    assert 8 <= figures["cycles_per_pattern"] < 10
+    assert figures["core_over_best_cpu"] == figures["patterns_per_second"] / max(
+        figures["peers"].values()
+    )
+
+
+@pytest.mark.long
+def test_bench_sets_the_core_beside_every_c_loop(prebuilt):
+    figures = nlbp("bench", "--board", "icebreaker", "--epochs", 1)
+    assert figures["cycles_per_pattern"] == 2071
+    assert {"tuned C", "nlbp fixed"} < figures["train_accuracies"].keys() < figures["peers"].keys()
+    assert figures["best_cpu"] in table(figures)

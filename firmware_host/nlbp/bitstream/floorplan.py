@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from nlbp_hdl.boards.description import Floorplan
+from nlbp_hdl.boards.description import Floorplan, PipelineFloorplan
 from nlbp_hdl.errors import NlbpError
 
 #: Both kinds of cell come in blocks of four. A site's offset from its block's column, and name.
@@ -21,14 +21,38 @@ _ROUTED_CONTROLS = "CE0", "RST0", "SIGNEDA", "SIGNEDB", "SOURCEA", "SOURCEB"
 _TILE = re.compile(r"\.tile_(\d+)\.")
 
 
-def pin_tiles(netlist: Path, floorplan: Floorplan, local_constants: bool = False) -> None:
+def pin_tiles(netlist: Path, floorplan: Floorplan) -> None:
     """Write the sites into yosys's JSON `netlist`, where nextpnr takes them as fixed."""
     design = json.loads(netlist.read_bytes())
     for module in design["modules"].values():
-        _pin(module["cells"], floorplan)
-        if local_constants:
+        if isinstance(floorplan, PipelineFloorplan):
+            _pin_pipeline(module["cells"], floorplan)
             _tie_off_locally(module, floorplan)
+        else:
+            _pin(module["cells"], floorplan)
     netlist.write_text(json.dumps(design), encoding="utf-8")
+
+
+def _pin_pipeline(cells: dict[str, Any], floorplan: PipelineFloorplan) -> None:
+    """The dense tiles' multipliers, and the one-hot tiles' RAMs, as far as there are sites."""
+    for kind, tile, sites in (
+        (
+            "MULT18X18D",
+            "tile",
+            _snake(floorplan.multiplier_rows, floorplan.columns, _MULTIPLIER_SITES),
+        ),
+        ("DP16KD", "rows", _snake(floorplan.ram_rows, floorplan.ram_columns, _RAM_SITES)),
+    ):
+        # A name's numbers are those of its layer, its tile and its column.
+        names = [name for name in cells if cells[name]["type"] == kind and f".{tile}_" in name]
+        for name, site in zip(
+            sorted(names, key=lambda it: (_numbers(it)[:3], it)), sites, strict=False
+        ):
+            cells[name]["attributes"]["BEL"] = site
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", text)]
 
 
 def _pin(cells: dict[str, Any], floorplan: Floorplan) -> None:
@@ -60,7 +84,7 @@ def _tie_off_locally(module: dict[str, Any], floorplan: Floorplan) -> None:
     for cell in [*cells.values()]:
         if cell["type"] != "MULT18X18D" or "BEL" not in cell["attributes"]:
             continue
-        x, y = map(int, re.findall(r"\d+", cell["attributes"]["BEL"])[:2])
+        x, y, _, _ = _numbers(cell["attributes"]["BEL"])
         block = max(column for column in floorplan.columns if column <= x)
         for port in _ROUTED_CONTROLS:
             (level,) = cell["connections"][port]

@@ -149,7 +149,7 @@ def _run_tools(
     figures["resources"] = asdict(resources)
     check_resources(board, resources)
     if design.floorplan:
-        pin_tiles(folder / f"{TOP}.json", design.floorplan, isinstance(board, PipelineBoard))
+        pin_tiles(folder / f"{TOP}.json", design.floorplan)
 
     options = [*design.nextpnr_options, "--seed", str(figures["seed"])]
     routing = place_and_route(board, options, folder, progress)

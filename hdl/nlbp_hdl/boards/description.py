@@ -99,6 +99,12 @@ class Floorplan(_Section):
     ram_rows: tuple[Count, ...] = ()
 
 
+class PipelineFloorplan(Floorplan):
+    """The RAMs are those of a one-hot layer, and have columns of their own."""
+
+    ram_columns: tuple[Count, ...] = ()
+
+
 class PipelineBuild(_Section):
     """How a pipeline is planned and built for the board."""
 
@@ -110,7 +116,7 @@ class PipelineBuild(_Section):
     seed: Seed = 1
     #: A pipeline places every multiplier itself.
     yosys: tuple[Option, ...] = ("-nodsp", "-nowidelut")
-    floorplan: Floorplan | None = None
+    floorplan: PipelineFloorplan | None = None
 
 
 class Board(_Section):

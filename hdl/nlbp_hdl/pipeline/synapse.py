@@ -160,7 +160,7 @@ class Synapse(wiring.Component):
             groups = folds(len(self._tiles), _TILES_PER_RELAY)
             sources = [relayed(m, control, f"relay_{group}") for group in range(groups)]
         for number, tile in enumerate(self._tiles):
-            # A floorplan fills the chip from place 0 on, and the chain should end by the free sites.
+            # A floorplan fills the chip from place 0 on, so the chain ends by the free sites.
             place, first = len(self._tiles) - 1 - number, number * TILE_ROWS
             m.submodules[f"{self._TILE_NAME}_{place}"] = tile
             m.d.comb += tile.control.eq(sources[place // _TILES_PER_RELAY])
