@@ -13,6 +13,7 @@ from .job import SATURATIONS
 #: Changes whenever a host of one version could not drive a board of the other.
 VERSION = 1
 #: What a pipeline answers in its place, so that a host that knows none refuses it.
+#: The two count in one series: a new version of either takes the next free number.
 PIPELINE_VERSION = 2
 
 #: Every command starts with its opcode, a region, an address and a count.

@@ -54,7 +54,9 @@ def test_what_is_chosen_for_nettalk(board, cycles, delays):
     assert plan_for(NETTALK, board, cycles) == config or not board
 
 
-@pytest.mark.parametrize("board", [None, pytest.param(BIG, marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "board", [None, *(pytest.param(each, marks=pytest.mark.long) for each in (SMALL, BIG))]
+)
 def test_nettalk_takes_the_planned_cycles(board):
     config = plan_for(NETTALK, board)
     case = case_for(config, 64)

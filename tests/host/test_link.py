@@ -159,8 +159,8 @@ def test_a_reset_in_mid_run_is_named(device):
 
 
 def test_another_protocol_is_refused():
-    channel = SimpleNamespace(write=len, read=lambda count: bytes([protocol.VERSION + 1]))
-    with pytest.raises(NlbpError, match="speaks protocol 2"):
+    channel = SimpleNamespace(write=len, read=lambda count: bytes([protocol.PIPELINE_VERSION + 1]))
+    with pytest.raises(NlbpError, match="speaks protocol 3"):
         Commands(channel)
 
 
