@@ -87,7 +87,7 @@ FAULTS = [
                 "steward",
                 "pair if in_lanes(layer.index) else pair[::-1]",
                 "pair",
-                "engine[1-stalls0]",
+                "engine[3-stalls1]",
             ),
         ]
     ),
