@@ -6,8 +6,8 @@ from typing import Any
 from nlbp.notices import gathered_warnings
 from nlbp.rules import Named, with_rule
 from nlbp.runs.remedies import Remedies
+from nlbp.training.data_settings import DataSettings
 from nlbp.training.datasets import load_dataset
-from nlbp.training.groups import DataSettings
 from nlbp.training.plan import rates_of
 from nlbp.training.ranges import probe_run
 from nlbp.training.settings import Settings

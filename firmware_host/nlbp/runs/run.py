@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nlbp.nettalk.coding import Coding
 from nlbp.tables import TableCoding
@@ -38,6 +39,8 @@ class Run:
     #: What `Settings.record` gave.
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     folder: Path | None = None
+    #: Sorted fingerprints of every row or word behind these weights. None where that is unknown.
+    learned: NDArray[np.uint64] | None = field(default=None, repr=False)
 
     @property
     def weights(self) -> list[Reals]:

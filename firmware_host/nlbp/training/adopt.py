@@ -29,9 +29,9 @@ from nlbp_sim.network import Network
 from nlbp_sim.patterns import Patterns
 from nlbp_sim.twin import FixedModel
 
+from .data_settings import DataSettings
 from .datasets import Dataset, is_table, load_dataset, table_dataset
 from .foreign_classes import output_labels, places
-from .groups import DataSettings
 from .rows import Rows, read_rows
 
 log = logging.getLogger(__name__)

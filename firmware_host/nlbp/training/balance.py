@@ -10,8 +10,8 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_sim.generators import key, shuffle
 from nlbp_sim.patterns import Patterns
 
+from .data_settings import DataSettings
 from .datasets import Dataset
-from .groups import DataSettings
 
 #: With many rare classes, the repeats stop at this many times the rows.
 _MOST_GROWTH = 8

@@ -1,21 +1,25 @@
 """The patterns that a run's settings ask for."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nlbp.nettalk.coding import Coding
 from nlbp.nettalk.lexicon import Entry, choose_words, embedded_lexicon, read_lexicon, read_word_list
 from nlbp.runs.files import digest
+from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
 from nlbp.tables.series import Windows
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.curves import Curve
 from nlbp_sim.patterns import Data, Text
 
+from .data_settings import DataSettings
 from .fields import flag
-from .groups import DataSettings
 from .rows import Rows, held_out, read_rows
 
 #: The words that train when the embedded lexicon is used and none are chosen.
@@ -30,6 +34,10 @@ class Dataset:
     test: Data | None = None
     #: The training words, if the data is a lexicon.
     entries: tuple[Entry, ...] = ()
+    #: What `Run.learned` is once the training part has been learned.
+    learned: NDArray[np.uint64] | None = None
+    #: Keys for the run's summary that describe the data.
+    facts: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def digest(self) -> str:
@@ -51,9 +59,12 @@ def is_table(settings: DataSettings) -> bool:
 
 
 def load_dataset(
-    settings: DataSettings, curve: Curve, coding: Coding | TableCoding | None = None
+    settings: DataSettings,
+    curve: Curve,
+    coding: Coding | TableCoding | None = None,
+    parent: Run | None = None,
 ) -> Dataset:
-    """Targets span `curve`. A `coding`, from an earlier run, is used as it is."""
+    """Targets span `curve`. A `coding` is used as it is. `parent` is the run of --from."""
     if not isinstance(coding, TableCoding) and not is_table(settings):
         return _lexicon(settings, curve, coding)
     if isinstance(coding, Coding):

@@ -25,11 +25,8 @@ from .fields import (
     PerLayer,
     Positive,
     Sizes,
-    column_names,
-    number_or_path,
     option,
     rule_or_name,
-    yes_or_no,
 )
 
 MAX_EPOCHS = 1_000_000
@@ -57,11 +54,11 @@ class Group(BaseModel):
         return bool(getattr(self, name) != type(self).model_fields[name].default)
 
 
-class _Seed(Group):
+class Seeded(Group):
     seed: int = option("Learning", "N", "Fixes every random choice.", 0)
 
 
-class _Encoding(Group):
+class Encoded(Group):
     encoding: str | None = option(
         "Data", "NAME", "The encoding of text files.", shown="UTF-8, UTF-16 or Windows-1252"
     )
@@ -72,68 +69,10 @@ class _Momentum(Group):
 
 
 #: The fields of those bases.
-SHARED = {*_Seed.model_fields, *_Encoding.model_fields, *_Momentum.model_fields}
+SHARED = {*Seeded.model_fields, *Encoded.model_fields, *_Momentum.model_fields}
 
 
-class DataSettings(_Seed, _Encoding):
-    """What is learned, and what is held out."""
-
-    data: Path | None = option(
-        "Data", "FILE", "A lexicon, or with --target a table.", shown="the embedded lexicon"
-    )
-    words: Annotated[Count | Path | None, BeforeValidator(number_or_path)] = option(
-        "Data", "FILE|N", "A word list, or the first N words.", shown="all; 1000 without --data"
-    )
-    test: Annotated[
-        Literal["rest"]
-        | Annotated[int, Field(ge=2)]
-        | Annotated[float, Field(gt=0, lt=1)]
-        | Path
-        | None,
-        BeforeValidator(number_or_path),
-    ] = option(
-        "Data",
-        "FILE|FRACTION",
-        "A second file, a share or a count to hold out, or `rest` for the words not chosen.",
-    )
-    target: Columns | None = option(
-        "Tables", "A[,B…]", "What to predict: names, numbers from 1, ranges as 2-5, or `last`."
-    )
-    task: Annotated[Literal["classification", "regression"] | None, Folded] = option(
-        "Tables", "NAME", "classification or regression.", shown="by the target's values"
-    )
-    ignore: Columns | None = option("Tables", "A[,B…]", "Columns that are no input.")
-    inputs: Columns | None = option(
-        "Tables", "A[,B…]", "The input columns, in order.", shown="all others but IDs and dates"
-    )
-    header: Annotated[Literal["yes", "no"] | None, Folded, BeforeValidator(yes_or_no)] = option(
-        "Tables", "yes|no", "Whether the first row holds names, where the file leaves that open."
-    )
-    missing: Annotated[Literal["drop", "fill"] | None, Folded] = option(
-        "Tables", "drop|fill", "Leave out rows with missing values, or fill them in."
-    )
-    decimal: Literal[".", ","] | None = option(
-        "Tables", ".|,", "A table's decimal mark, where its cells leave that open."
-    )
-    balance: bool = option("Tables", "", "Repeat rare classes' rows, to weigh them up.", False)
-    classes: (
-        Annotated[tuple[str, ...], Listed, BeforeValidator(column_names), Field(min_length=2)]
-        | None
-    ) = option("Tables", "A,B[,C…]", "The classes of --from's ONNX file, in its outputs' order.")
-    series: bool = option("Tables", "", "The rows are in time order.", False)
-    ahead: int | None = option(
-        "Tables", "K", "A series' target lies K rows after its window's last.", shown="0"
-    )
-    shuffle: bool = option("Tables", "", "Learn a series' windows in random order.", False)
-    window: int | None = option(
-        "Data", "N", "Letters that the network sees, or rows of a series.", shown="7, or 1 row"
-    )
-    outputs: Annotated[Literal["features", "one-hot"] | None, Folded] = option(
-        "Data", "features|one-hot", "The code of a phoneme.", shown="features"
-    )
-
-
-class CurveSettings(_Encoding):
+class CurveSettings(Encoded):
     """The neurons' curve, g."""
 
     activation: str | Path | Callable[..., Any] | None = option(
@@ -215,7 +154,7 @@ class RuleSettings(_Momentum):
         return value if isinstance(value, str) else f"(Python):{value}"
 
 
-class Schedule(_Seed, _Momentum):
+class Schedule(Seeded, _Momentum):
     """The epochs, with their rates and their random choices."""
 
     eta: Amount | None = option(
@@ -289,7 +228,7 @@ class HardwareSettings(Group):
     waveform: Path | None = option("Hardware", "FILE", "Write a VCD of a few patterns (rtl).")
 
 
-class AnalogSettings(_Seed):
+class AnalogSettings(Seeded):
     """The paper's circuits, in place of ideal neurons."""
 
     analog: Annotated[Literal["pairs", "sampled"] | None, Folded] = option(

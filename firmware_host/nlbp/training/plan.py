@@ -27,6 +27,7 @@ from nlbp_sim.stretches import stretches
 
 from .activation import choose_curve
 from .balance import balanced
+from .data_settings import DataSettings
 from .datasets import Dataset, load_dataset
 from .fields import flag
 from .groups import (
@@ -34,7 +35,6 @@ from .groups import (
     LAST_ETA,
     AnalogSettings,
     CurveSettings,
-    DataSettings,
     Group,
     NetworkSettings,
     RuleSettings,
@@ -135,7 +135,7 @@ def make_plan(settings: Settings, hardware: Hardware, data: Dataset | None = Non
                 *(shape.from_, run.rule.own),
             )
         data = data or load_dataset(
-            source, run.network.output or run.network.activation, run.coding
+            source, run.network.output or run.network.activation, run.coding, run
         )
     if shape.from_:
         _check_agrees(shape, curve, run.network)

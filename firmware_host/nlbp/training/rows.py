@@ -28,7 +28,8 @@ from nlbp_sim.curves import Curve
 from nlbp_sim.generators import key, shuffle
 from nlbp_sim.patterns import Patterns
 
-from .groups import DataSettings
+from .data_settings import DataSettings
+from .reading_settings import ReadingSettings
 
 
 def held_out(
@@ -174,8 +175,7 @@ def _settled(
 
 
 def _read(settings: DataSettings, path: Path, part: Part, known: Sequence[str]) -> Table:
-    options = {name: getattr(settings, name) for name in ("decimal", "header", "encoding")}
-    return read_table(path, part=part, known=known, **options)
+    return read_table(path, part=part, known=known, **dict(settings.only(ReadingSettings)))
 
 
 def _names(settings: DataSettings, flag: str) -> list[str]:

@@ -233,7 +233,7 @@ def _summarise(
     if run.rule.own:
         summary["rule"] = run.rule.own.record
     learned = train if plan.lessons is data.train else measure(run, backend, plan.lessons)
-    return summary | scores, confusion, learned
+    return summary | dict(data.facts) | scores, confusion, learned
 
 
 def _curve(curve: Curve) -> dict[str, Any] | None:

@@ -9,11 +9,11 @@ from pydantic import ValidationError, model_validator
 
 from nlbp_hdl.errors import NlbpError
 
+from .data_settings import DataSettings
 from .fields import BUILT_IN_RULES, flag
 from .groups import (
     AnalogSettings,
     CurveSettings,
-    DataSettings,
     FolderSettings,
     HardwareSettings,
     MonitorSettings,

@@ -1,0 +1,62 @@
+"""The settings that choose a run's data."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from .fields import Columns, Count, Folded, Listed, column_names, number_or_path, option
+from .groups import Seeded
+from .reading_settings import ReadingSettings
+
+
+class DataSettings(Seeded, ReadingSettings):
+    """What is learned, and what is held out."""
+
+    data: Path | None = option(
+        "Data", "FILE", "A lexicon, or with --target a table.", shown="the embedded lexicon"
+    )
+    words: Annotated[Count | Path | None, BeforeValidator(number_or_path)] = option(
+        "Data", "FILE|N", "A word list, or the first N words.", shown="all; 1000 without --data"
+    )
+    test: Annotated[
+        Literal["rest"]
+        | Annotated[int, Field(ge=2)]
+        | Annotated[float, Field(gt=0, lt=1)]
+        | Path
+        | None,
+        BeforeValidator(number_or_path),
+    ] = option(
+        "Data",
+        "FILE|FRACTION",
+        "A second file, a share or a count to hold out, or `rest` for the words not chosen.",
+    )
+    target: Columns | None = option(
+        "Tables", "A[,B…]", "What to predict: names, numbers from 1, ranges as 2-5, or `last`."
+    )
+    task: Annotated[Literal["classification", "regression"] | None, Folded] = option(
+        "Tables", "NAME", "classification or regression.", shown="by the target's values"
+    )
+    ignore: Columns | None = option("Tables", "A[,B…]", "Columns that are no input.")
+    inputs: Columns | None = option(
+        "Tables", "A[,B…]", "The input columns, in order.", shown="all others but IDs and dates"
+    )
+    missing: Annotated[Literal["drop", "fill"] | None, Folded] = option(
+        "Tables", "drop|fill", "Leave out rows with missing values, or fill them in."
+    )
+    balance: bool = option("Tables", "", "Repeat rare classes' rows, to weigh them up.", False)
+    classes: (
+        Annotated[tuple[str, ...], Listed, BeforeValidator(column_names), Field(min_length=2)]
+        | None
+    ) = option("Tables", "A,B[,C…]", "The classes of --from's ONNX file, in its outputs' order.")
+    series: bool = option("Tables", "", "The rows are in time order.", False)
+    ahead: int | None = option(
+        "Tables", "K", "A series' target lies K rows after its window's last.", shown="0"
+    )
+    shuffle: bool = option("Tables", "", "Learn a series' windows in random order.", False)
+    window: int | None = option(
+        "Data", "N", "Letters that the network sees, or rows of a series.", shown="7, or 1 row"
+    )
+    outputs: Annotated[Literal["features", "one-hot"] | None, Folded] = option(
+        "Data", "features|one-hot", "The code of a phoneme.", shown="features"
+    )
