@@ -69,8 +69,15 @@ def read_delimited(path: Path, reading: Reading) -> Table:
         source,
         named=layout.names is not None,
         row_names=frozenset(nameless),
+        takes=_takes(builder.row_numbers),
         verbatim={name: pl.concat(parts) for name, parts in kept.items() if name in columns},
     )
+
+
+def _takes(rows: np.ndarray) -> np.ndarray:
+    """Doubled line ends put a blank line after every row, and those part nothing."""
+    steps = np.diff(rows)
+    return np.concatenate([[0], np.cumsum(steps > steps.min(initial=2))])
 
 
 def _names(source: str, layout: Layout) -> list[str]:

@@ -17,6 +17,9 @@ class Reading:
     decimal: DecimalMark | None = None
     header: Header | None = None
     encoding: str | None = None
+    separator: str | None = None
+    #: A workbook's sheet, or an array file's variable.
+    sheet: str | None = None
     #: Names that the header should hold. They tell it from titles, and from data.
     known: Collection[str] = ()
     #: Whether a column's cells are wanted as the file has them, too.

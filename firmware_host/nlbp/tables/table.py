@@ -149,6 +149,13 @@ class Table:
     row_names: frozenset[str] = frozenset()
     #: Cells as the file has them: those of time stamps, and of the columns that were asked for.
     verbatim: Mapping[str, "pl.Series"] = field(default_factory=dict)
+    #: Each row's recording, from 0. Blank lines part recordings, and so do a format's segments.
+    #: Left out, the rows are one recording.
+    takes: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def __post_init__(self) -> None:
+        if not len(self.takes):
+            object.__setattr__(self, "takes", np.zeros(len(self), np.int64))
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -160,6 +167,7 @@ class Table:
             self,
             columns=_Taken(self.columns, chosen),
             row_numbers=self.row_numbers[chosen],
+            takes=self.takes[chosen],
             verbatim={name: cells[chosen] for name, cells in self.verbatim.items()},
         )
 

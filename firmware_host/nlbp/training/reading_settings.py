@@ -17,3 +17,11 @@ class ReadingSettings(Encoded):
     decimal: Literal[".", ","] | None = option(
         "Tables", ".|,", "A table's decimal mark, where its cells leave that open."
     )
+    separator: str | None = option(
+        "Tables",
+        "CHARACTER|tab|space",
+        "What parts a row's cells, where the file leaves that open.",
+    )
+    sheet: str | None = option(
+        "Tables", "NAME", "A workbook's sheet, or an array file's variable, where it has several."
+    )
