@@ -1,7 +1,12 @@
 """A learning job in the core's own terms: sizes and integer codes. Gateware and models share it."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+from .curves import LOADED, SOFTMAX
+from .layers import Dense, Layer, Matrix, stacked
+from .layers import in_lanes as in_lanes
 
 #: Where arithmetic can saturate: a synapse's sum, a neuron's h + ε, a coefficient times a
 #: signal, and a weight or its pending change.
@@ -24,67 +29,75 @@ SHUFFLE_ROUNDS = 6
 SHUFFLE_ROTATION = 5
 
 
-class Matrix(NamedTuple):
-    """The weights into one layer, shaped (units, columns). Column 0 is the bias, if it has one."""
+@dataclass(frozen=True, init=False)
+class Topology(Sequence[Layer]):
+    """A network's layers as gateware knows them: every curve that is a table is `LOADED`."""
 
-    layer: int
-    recurrent: bool
-    units: int
-    columns: int
+    stack: tuple[Layer, ...]
 
-    @property
-    def name(self) -> str:
-        return f"layer{self.layer}" + (".recurrent" if self.recurrent else "")
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        recurrent: bool = False,
+        linear_output: bool = False,
+        *,
+        softmax: bool = False,
+        skip: bool = False,
+    ) -> None:
+        """Dense layers. `sizes` are the inputs, the hidden layers and the outputs."""
+        curve = SOFTMAX if softmax else None if linear_output else LOADED
+        hidden = [Dense(units, recurrent=recurrent) for units in sizes[1:-1]]
+        output = Dense(sizes[-1], curve, skip=sizes[0] * skip)
+        object.__setattr__(self, "stack", stacked((sizes[0],), [*hidden, output]))
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.units, self.columns
+    @classmethod
+    def of(cls, layers: Sequence[Layer]) -> Self:
+        """Any layers that have been `stacked`."""
+        topology = object.__new__(cls)
+        stack = (replace(each, curve=LOADED) if each.has_table else each for each in layers)
+        object.__setattr__(topology, "stack", tuple(stack))
+        return topology
 
-    @property
-    def has_bias(self) -> bool:
-        return not self.recurrent
+    def __len__(self) -> int:
+        return len(self.stack)
 
-    @property
-    def broadcast(self) -> bool:
-        return in_lanes(self.layer)
-
-
-def in_lanes(layer: int) -> bool:
-    """Whether a layer's units live in the lanes. The others pass the serial neuron in turn.
-
-    Coefficients always multiply the serial side of a matrix, so this decides where rounding
-    happens. It depends on the network alone, never on the core.
-    """
-    return layer % 2 == 0
-
-
-@dataclass(frozen=True)
-class Topology:
-    #: Inputs, the hidden layers, outputs.
-    sizes: tuple[int, ...]
-    #: Each hidden layer's units also feed each other.
-    recurrent: bool = False
-    linear_output: bool = False
+    def __getitem__(self, index: Any) -> Any:
+        return self.stack[index]
 
     @property
     def layers(self) -> int:
-        return len(self.sizes) - 1
+        return len(self)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.stack[0].inputs, *(layer.units for layer in self.stack)
+
+    @property
+    def recurrent(self) -> bool:
+        return any(layer.recurrent for layer in self.stack)
+
+    @property
+    def linear_output(self) -> bool:
+        return self.stack[-1].curve is None
+
+    @property
+    def softmax(self) -> bool:
+        return self.stack[-1].softmax
+
+    @property
+    def skip(self) -> bool:
+        return self.stack[-1].skip > 0
 
     def relaxes(self, layer: int) -> bool:
-        return self.recurrent and layer < self.layers - 1
+        return self.stack[layer].recurrent
 
     @property
     def matrices(self) -> list[Matrix]:
         """In layer order: the order of every list of weights."""
-        matrices = []
-        for layer, units in enumerate(self.sizes[1:]):
-            matrices.append(Matrix(layer, False, units, 1 + self.sizes[layer]))
-            if self.relaxes(layer):
-                matrices.append(Matrix(layer, True, units, units))
-        return matrices
+        return [each for index, layer in enumerate(self.stack) for each in layer.matrices(index)]
 
     def fan_in(self, layer: int) -> int:
-        return sum(matrix.columns for matrix in self.matrices if matrix.layer == layer)
+        return sum(matrix.columns for matrix in self.stack[layer].matrices(layer))
 
     def __str__(self) -> str:
         return "-".join(map(str, self.sizes))

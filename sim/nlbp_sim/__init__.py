@@ -1,18 +1,24 @@
 """The models: the float reference, the golden model and its twin, and the virtual board."""
 
+from nlbp_hdl.curves import SOFTMAX, Curve
+from nlbp_hdl.layers import Dense
+
 from .backend import Backend, Epoch, EpochReport, State
-from .curves import LOGISTIC, RELU, TANH, Curve
+from .curves import LEAKY_RELU, LOGISTIC, RELU, TANH, leaky_relu
 from .network import Network
 from .neuron_rule import NeuronRule
 from .patterns import Patterns
 from .rule import Rule
 
 __all__ = [
+    "LEAKY_RELU",
     "LOGISTIC",
     "RELU",
+    "SOFTMAX",
     "TANH",
     "Backend",
     "Curve",
+    "Dense",
     "Epoch",
     "EpochReport",
     "Network",
@@ -20,4 +26,5 @@ __all__ = [
     "Patterns",
     "Rule",
     "State",
+    "leaky_relu",
 ]

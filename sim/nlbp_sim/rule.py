@@ -8,7 +8,9 @@ from typing import Literal, get_args
 
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.job import MOST_DELAY, MOST_LEVELS, Topology
+from nlbp_hdl.layers import Layer, timed
 
+from .network import Network
 from .neuron_rule import CENTRAL, FORWARD, KnownRule, NeuronRule, Part
 
 Kind = Literal["nlbp", "backprop"]
@@ -118,6 +120,12 @@ class Rule:
                 )
         zeros = (0,) * topology.layers
         return list(zip(self.delays or zeros, self.error_levels or zeros, strict=True))
+
+    def layers(self, network: Network) -> tuple[Layer, ...]:
+        """The network's, each with its delay, its error levels and its order of rounding."""
+        if self.cost == "squared" and network.topology.softmax:
+            raise NlbpError("a softmax learns by the entropic cost, so leave out --cost squared")
+        return timed(network.layers, *zip(*self.late_layers(network.topology), strict=True))
 
     @property
     def alternates(self) -> bool:

@@ -9,7 +9,7 @@ from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import MOST_LEVELS
 from nlbp_sim.backend import Backend, Epoch, State
-from nlbp_sim.curves import CURVES, Curve
+from nlbp_sim.curves import LOGISTIC, RELU, TANH, Curve
 from nlbp_sim.network import Network
 from nlbp_sim.patterns import Data, Patterns, Text
 from nlbp_sim.rule import Rule
@@ -87,7 +87,7 @@ def random_case(seed: int, config: CoreConfig, patterns: int = 12, widest: int =
     )
     hidden = [int(width) for width in random.integers(1, widest + 1, pick(0, 1, 1, 1, 2, 2, 3))]
     jagged = Curve.through(np.linspace(-8, 8, 9), random.uniform(-3.9, 3.9, 9), "jagged")
-    curves = [*CURVES.values(), jagged]
+    curves = [TANH, LOGISTIC, RELU, jagged]
     network = Network(
         (data.inputs, *hidden, outputs),
         pick(*curves),
