@@ -20,19 +20,19 @@ PIPELINE = "pipeline:"
 
 #: The file, what is replaced and by what, and the bench that must notice.
 FAULTS = [
-    ("core/table.py", "~top[-1]", "top[-1]", TABLE),
-    ("core/table.py", "~top[-1], self.page)", "~top[-1])", TABLE),
-    ("core/delta.py", "nudged - unnudged", "unnudged - nudged", NEURON),
-    ("core/delta.py", " | value[0]", "", NEURON),
+    ("shared/table.py", "~top[-1]", "top[-1]", TABLE),
+    ("shared/table.py", "~top[-1], self.page)", "~top[-1])", TABLE),
+    ("shared/delta.py", "nudged - unnudged", "unnudged - nudged", NEURON),
+    ("shared/delta.py", " | value[0]", "", NEURON),
     ("core/neuron.py", "add(recalled, addend, negate)", "add(recalled, addend, 0)", NEURON),
     ("core/neuron.py", "stages[at.nudged - 1], circuits", "stages[at.given], circuits", NEURON),
     ("core/neuron.py", "m, overflows & stages[at.nudged].valid", "m, overflows & 0", NEURON),
     ("core/neuron.py", "given], stages[at.keep]", "given], stages[at.nudged]", NEURON),
-    ("core/registers.py", "excess.any() & ~excess.all()", "excess.any() & ~sign", NEURON),
-    ("core/registers.py", "(bits - 1) + 1)", "(bits - 1) + 0)", BACKPROP),
+    ("shared/registers.py", "excess.any() & ~excess.all()", "excess.any() & ~sign", NEURON),
+    ("shared/registers.py", "(bits - 1) + 1)", "(bits - 1) + 0)", BACKPROP),
     ("core/neuron.py", "at.looked_up - at.sum, ", "at.looked_up - at.keep, ", BACKPROP),
     (
-        "core/registers.py",
+        "shared/registers.py",
         "(~sign).replicate(width - 1)",
         "(~sign).replicate(width - 2), sign",
         PLAIN,
@@ -47,21 +47,21 @@ FAULTS = [
     ("core/lane.py", "range(at.operands + at.update_lag, made)", "range(made - 1, made)", PORT),
     ("core/updates.py", "(~change.carry).replicate", "change.carry.replicate", PENDING),
     ("core/updates.py", "self._number * NOISE_PER_UNIT", "0 * NOISE_PER_UNIT", PENDING),
-    ("core/multiplier.py", "digit = digit.as_signed()", "pass", PENDING),
+    ("shared/multiplier.py", "digit = digit.as_signed()", "pass", PENDING),
     ("core/synapse.py", "stages[at.pending_read].row", "before.row", PENDING),
     ("core/serial.py", "target - result", "result - target", CORE),
     ("core/feeder.py", "Mux(negated, -code, code)", "Mux(negated, ~code, code)", EVERYTHING),
     ("core/tile.py", "control.lane >= number", "control.lane > number", CORE),
     ("program/schedule.py", "unit_ready + turns - 1", "unit_ready + turns - 2", CORE),
-    ("front/replay.py", "letter.starts_word & ~first", "0", CORE),
+    ("core/replay.py", "letter.starts_word & ~first", "0", CORE),
     ("core/sequencer.py", "iteration != iterations", "iteration != iterations + 1", EVERYTHING),
     ("link/inbound.py", "ending[0] & crc.matches", "ending[0]", LINK),
     ("link/outbound.py", "ring.to.eq(status.acknowledged)", "ring.to.eq(ring.position)", LINK),
-    ("front/packing.py", "Cat(self.i.payload, pair)", "Cat(pair[:18], self.i.payload)", ROWS),
-    ("front/replay.py", "place.eq(place + addend)", "place.eq(addend)", ROWS),
+    ("shared/packing.py", "Cat(self.i.payload, pair)", "Cat(pair[:18], self.i.payload)", ROWS),
+    ("core/replay.py", "place.eq(place + addend)", "place.eq(addend)", ROWS),
     # This writes each word back as it is read, which only a block RAM would mind.
     (
-        "core/table.py",
+        "shared/table.py",
         "        return m",
         "        same = entries.read_port(domain='comb')\n"
         "        m.d.comb += same.addr.eq(read.addr)\n"
@@ -79,7 +79,7 @@ FAULTS = [
     ("core/serial.py", "change > tolerance", "change >= tolerance", SERIAL),
     ("core/serial.py", "self.moved = self.write + 1", "self.moved = self.write", SERIAL),
     ("core/neuron.py", "before.look_up == number", "before.look_up == 0", OWN),
-    ("core/core.py", "Cat(total[half], amount", "Cat(0, amount", CORE),
+    ("shared/counters.py", "Cat(total[half], amount", "Cat(0, amount", CORE),
     *(
         (f"pipeline/{file}.py", old, new, f"{PIPELINE}{bench}")
         for file, old, new, bench in [

@@ -6,9 +6,9 @@ from drawing import SIZES, diagram, table
 
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.core.neuron import look_ups
+from nlbp_hdl.core.passes import Pass, Sum, Update
 from nlbp_hdl.formats import Integers
 from nlbp_hdl.program.compiler import Compiler, Inputs
-from nlbp_hdl.program.passes import Pass, Sum, Update
 from nlbp_hdl.program.schedule import cycles, slots
 from nlbp_hdl.program.timing import Timing
 from nlbp_sim import Network, Rule

@@ -6,11 +6,11 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .core.bus import Load
-from .core.registers import register
 from .formats import Formats
 from .protocol import COUNT_BITS, HEADER, Opcode
 from .replies import ResultBytes, StatusBytes
+from .shared.bus import Load
+from .shared.registers import register
 
 _Header = data.StructLayout({"opcode": 8, "region": 8, "address": 16, "count": 32})
 #: These follow the RUN that consumes them. Every other command waits until the core is idle.

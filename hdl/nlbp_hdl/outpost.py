@@ -5,8 +5,8 @@ from typing import Any
 from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, Signal
 from amaranth.lib import stream, wiring
 
-from .core.registers import register
 from .interpreter import PORTS, Interpreter
+from .shared.registers import register
 
 
 class Outpost(wiring.Component):

@@ -7,13 +7,13 @@ from amaranth.lib import wiring
 
 from .config import CoreConfig
 from .core import Core
-from .front.packing import PackedFront
-from .front.replay import Replay
-from .front.values import Values
-from .front.windows import Windows
+from .core.replay import Replay
+from .core.values import Values
+from .core.windows import LetterWindows
 from .interpreter import Interpreter
 from .own_rule import rule_identity
 from .protocol import KEEPS_ROWS, identity
+from .shared.packing import PackedFront
 
 
 class Trainer(Interpreter):
@@ -24,9 +24,13 @@ class Trainer(Interpreter):
         about = rule_identity(config.rule) + identity(config)
         super().__init__(config.formats, about, KEEPS_ROWS * config.keeps_rows, config.is_large)
 
-    def _parts(self) -> tuple[Core, Values | PackedFront, Windows]:
+    def _parts(self) -> tuple[Core, Values | PackedFront, LetterWindows]:
         config = self._config
-        return Core(config), PackedFront() if config.keeps_rows else Values(config), Windows(config)
+        return (
+            Core(config),
+            PackedFront() if config.keeps_rows else Values(config),
+            LetterWindows(config),
+        )
 
     def _feed(self, m: Module, core: Any, values: Any, windows: Any, from_values: Value) -> None:
         if self._config.keeps_rows:
@@ -43,7 +47,7 @@ class Trainer(Interpreter):
         ]
 
     def _replay(
-        self, m: Module, load: Any, count: Value, values: Any, windows: Windows, chosen: Value
+        self, m: Module, load: Any, count: Value, values: Any, windows: LetterWindows, chosen: Value
     ) -> tuple[Signal, Value]:
         start = Signal(name="start_replay")
         if not self._config.letters:

@@ -5,8 +5,8 @@ from cocotb.triggers import ClockCycles
 
 import cocotb
 from nlbp.driver import Commands
-from nlbp_hdl.core.multiplier import Multiplier
 from nlbp_hdl.protocol import HEADER, Opcode
+from nlbp_hdl.shared.multiplier import Multiplier
 from support.icarus import parameters
 from support.jobs import check_case
 from support.streams import ByteStreams, start

@@ -5,10 +5,10 @@ import numpy as np
 import cocotb
 from nlbp_hdl.core.feeder import FeederTiming
 from nlbp_hdl.core.lane import synapse_operation
+from nlbp_hdl.core.passes import Source, Stamp, Sum, Update
 from nlbp_hdl.core.slots import slot_layout
 from nlbp_hdl.formats import NOISE_BITS
 from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT
-from nlbp_hdl.program.passes import Source, Stamp, Sum, Update
 from nlbp_sim.golden import Arithmetic
 from support.icarus import parameters
 from support.streams import bits

@@ -5,8 +5,8 @@ from cocotb.triggers import FallingEdge
 
 import cocotb
 from nlbp_hdl.core.neuron import NeuronTiming, neuron_operation
-from nlbp_hdl.core.table import table_write
-from nlbp_hdl.program.passes import DELTA_MODES, Field, Mode
+from nlbp_hdl.core.passes import DELTA_MODES, Field, Mode
+from nlbp_hdl.shared.table import table_write
 from nlbp_sim.golden import Arithmetic
 from support.icarus import parameters
 from support.own_rules import neuron_of

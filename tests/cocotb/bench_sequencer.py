@@ -6,12 +6,13 @@ import numpy as np
 from cocotb.triggers import FallingEdge
 
 import cocotb
-from nlbp_hdl.core.bus import Load
-from nlbp_hdl.core.sequencer import Sequencer, Start
+from nlbp_hdl.core.passes import Order, Pass, Sum, Then, encode
+from nlbp_hdl.core.sequencer import Sequencer
 from nlbp_hdl.core.slots import slot_layout
-from nlbp_hdl.program.passes import Order, Pass, Sum, Then, encode
 from nlbp_hdl.program.schedule import slots
 from nlbp_hdl.protocol import REGISTERS, Region
+from nlbp_hdl.shared.bus import Load
+from nlbp_hdl.shared.ports import Start
 from support.icarus import parameters
 from support.streams import bits, start
 

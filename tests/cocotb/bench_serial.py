@@ -3,10 +3,10 @@
 import numpy as np
 
 import cocotb
-from nlbp_hdl.core.multiplier import Multiplier
+from nlbp_hdl.core.passes import Destination, Field, Mode, Sum
 from nlbp_hdl.core.serial import SerialTiming
 from nlbp_hdl.core.slots import slot_layout
-from nlbp_hdl.program.passes import Field, Mode, Result, Sum
+from nlbp_hdl.shared.multiplier import Multiplier
 from nlbp_sim.golden import Arithmetic
 from nlbp_sim.golden.modules import rounded
 from support.icarus import parameters
@@ -72,7 +72,7 @@ class Script(Timeline):
         outputs = self.golden.table(table, fields)
         errors = self.golden.error_stage(targets, outputs)
         how = {"mode": Mode.ACTIVATE, "keep": Field.LAST, "output_table": 1}
-        closed = self.sweep(sums, result=Result.JUDGE, **how)
+        closed = self.sweep(sums, result=Destination.JUDGE, **how)
         self.expect_each("output", closed + at.compare_read, range(UNITS))
         for cycle, target in zip(closed + at.compare_read + 1, targets, strict=True):
             self.drive[cycle]["target"] = int(target)
@@ -90,8 +90,8 @@ class Script(Timeline):
     def emit(self, table):
         sums = self.codes()
         for how, cycle, words in (
-            ({"result": Result.EMIT_SUM}, self.at.summed, sums * 3),
-            ({"result": Result.EMIT, "mode": Mode.ACTIVATE}, self.at.result, None),
+            ({"result": Destination.EMIT_SUM}, self.at.summed, sums * 3),
+            ({"result": Destination.EMIT, "mode": Mode.ACTIVATE}, self.at.result, None),
         ):
             closed = self.sweep(sums if words is None else words, **how) + cycle + 1
             wanted = self.golden.table(table, sums) if words is None else words

@@ -4,9 +4,9 @@ import numpy as np
 
 import cocotb
 from nlbp_hdl.core.lane import SynapseTiming, synapse_operation
+from nlbp_hdl.core.passes import Operand, Update, WeightSource
 from nlbp_hdl.formats import BATCH_SHIFTS, NOISE_BITS
 from nlbp_hdl.job import NOISE_PER_UNIT
-from nlbp_hdl.program.passes import Operand, Update, Weights
 from nlbp_sim.golden import Arithmetic
 from support.icarus import parameters
 from support.streams import bits
@@ -39,17 +39,17 @@ class Script(Timeline):
             self.drive[self.now + self.timing.operands + lag] |= dict(operands)
         self.now += 1 + rest + self.random.choice([0, 0, 0, 2])
 
-    def sweep(self, update, weights=Weights.STORED, reduce=False):
+    def sweep(self, update, weights=WeightSource.STORED, reduce=False):
         """Every row once: a sum or products, and perhaps an update in the same pass."""
         formats, golden = self.formats, self.golden
         active, units = (
             self.random.random(self.lanes) < 0.8,
             self.values(formats.signal, self.lanes),
         )
-        active |= weights == Weights.ZERO
+        active |= weights == WeightSource.ZERO
         signals, used = (
             self.values(formats.signal, ROWS),
-            self.weights * active * (weights == Weights.STORED),
+            self.weights * active * (weights == WeightSource.STORED),
         )
         for row in range(ROWS):
             step, shift = (
@@ -65,7 +65,9 @@ class Script(Timeline):
                 self.weights[own] = golden.synapse_update(used[own], products, noise)
             elif update == Update.DEFER:
                 before = (
-                    golden.pending(0 * products) if weights == Weights.ZERO else self.pending[own]
+                    golden.pending(0 * products)
+                    if weights == WeightSource.ZERO
+                    else self.pending[own]
                 )
                 self.pending[own] = golden.synapse_defer(before, products, BATCH_SHIFTS[shift])
             elif update == Update.RELEASE:
@@ -113,10 +115,10 @@ async def the_three_sums(dut):
     config = parameters()["config"]
     script = Script(config, parameters()["lanes"])
     script.now += 2
-    script.sweep(Update.ONLINE, Weights.ZERO)
+    script.sweep(Update.ONLINE, WeightSource.ZERO)
     updates = [Update.NONE, Update.ONLINE]
     if config.pending_rows:
-        script.sweep(Update.DEFER, Weights.ZERO)
+        script.sweep(Update.DEFER, WeightSource.ZERO)
         updates += [Update.DEFER, Update.DEFER, Update.RELEASE]
     for number in range(60):
         script.sweep(updates[number % len(updates)], reduce=script.random.random() < 0.5)

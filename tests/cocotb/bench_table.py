@@ -4,7 +4,7 @@ import numpy as np
 from cocotb.triggers import FallingEdge
 
 import cocotb
-from nlbp_hdl.core.table import table_write
+from nlbp_hdl.shared.table import table_write
 from nlbp_sim.golden import Arithmetic
 from support.icarus import parameters
 from support.streams import bits, start

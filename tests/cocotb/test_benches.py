@@ -12,9 +12,8 @@ from nlbp_hdl.boards import load_board
 from nlbp_hdl.boards.serial_top import SerialTop
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.core import BackpropNeuron, Neuron, Synapse, Table
-from nlbp_hdl.core.bus import Image
 from nlbp_hdl.core.feeder import Feeder
-from nlbp_hdl.core.multiplier import Multiplier, Multipliers
+from nlbp_hdl.core.image import Image
 from nlbp_hdl.core.sequencer import Sequencer
 from nlbp_hdl.core.serial import SerialStage
 from nlbp_hdl.device import Device
@@ -23,6 +22,7 @@ from nlbp_hdl.pipeline.cost import pipeline_cost
 from nlbp_hdl.pipeline.trainer import PipelineTrainer
 from nlbp_hdl.program.timing import Timing
 from nlbp_hdl.protocol import Region
+from nlbp_hdl.shared.multiplier import Multiplier, Multipliers
 from nlbp_hdl.trainer import Trainer
 from nlbp_sim import Rule
 from support.cases import random_case

@@ -15,7 +15,7 @@ from nlbp_hdl.pipeline.config import Block, LayerConfig, PipelineConfig, folds
 from nlbp_hdl.pipeline.dense import DenseSynapse
 from nlbp_hdl.pipeline.fronts import TextFront, ValueFront
 from nlbp_hdl.pipeline.judge import Judge
-from nlbp_hdl.pipeline.neuron import Neuron
+from nlbp_hdl.pipeline.neuron import Neurons
 from nlbp_hdl.pipeline.one_hot import OneHotSynapse
 from nlbp_hdl.pipeline.replay import WindowReplay
 from nlbp_hdl.pipeline.rounder import Rounder
@@ -134,7 +134,7 @@ NEURON_RULES = {
 @pytest.mark.parametrize("name", NEURON_RULES)
 def test_neuron(name, tmp_path):
     rule, golden, beats = NEURON_RULES[name], Arithmetic(FORMATS), 3
-    neuron = Neuron(LAYER, Region.HIDDEN_TABLE, rule.circuit)
+    neuron = Neurons(LAYER, Region.HIDDEN_TABLE, rule.circuit)
     table = codes(FORMATS.entry, FORMATS.table_size)
     fields, errors = (codes(SIGNAL, PATTERNS, LAYER.units, seed=seed) for seed in (1, 2))
     errors[::3, 1] = 0

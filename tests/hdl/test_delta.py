@@ -11,10 +11,10 @@ from amaranth.sim import Simulator
 from nlbp_hdl import protocol
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.core import CentralDifference, DeltaCircuit, ForwardDifference, Table
-from nlbp_hdl.core.delta import look_up_at_once, own_circuit
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.own_rule import OWN_RULE_VERSION, OwnRule, read_rule_identity, rule_identity
+from nlbp_hdl.shared.delta import look_up_at_once
 from nlbp_sim.golden import Arithmetic
 from support.own_rules import NEURONS, RULES, Clipped
 from support.timeline import any_code
@@ -100,7 +100,7 @@ def test_what_cannot_be_built_is_refused():
         "name must be": lambda: replace(rule, name="a\nb"),
         "digest must be": lambda: replace(rule, digest="abc"),
         "not both": lambda: CoreConfig(rule=rule, backprop=True),
-        "has no circuit": lambda: own_circuit(replace(rule, circuit=None), FORMATS),
+        "has no circuit": lambda: replace(rule, circuit=None).buildable,
     }.items():
         with pytest.raises(NlbpError, match=message):
             make()

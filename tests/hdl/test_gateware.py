@@ -18,10 +18,10 @@ from nlbp_hdl import protocol
 from nlbp_hdl.boards import board_names, load_board
 from nlbp_hdl.collisions import WithCollisions
 from nlbp_hdl.core import Core, Table
-from nlbp_hdl.core.bus import Load, host_register
-from nlbp_hdl.core.multiplier import Multipliers
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.replies import StatusBytes
+from nlbp_hdl.shared.bus import Load, host_register
+from nlbp_hdl.shared.multiplier import Multipliers
 from nlbp_sim import Rule
 from support.cases import random_case, random_config
 from support.jobs import check_case, nettalk_case
@@ -57,7 +57,9 @@ def test_nettalks_cycles(board, count):
 
 
 def test_momentum_takes_at_most_twice_the_cycles():
-    assert scheduled(MOMENTUM, load_board("ulx3s-85f").core) == 159 <= 2 * 86
+    core = load_board("ulx3s-85f").core
+    assert scheduled(MOMENTUM, core) == 159
+    assert scheduled(MOMENTUM, core) <= 2 * scheduled(NETTALK, core)
 
 
 @pytest.mark.parametrize("board", ["icebreaker", None])

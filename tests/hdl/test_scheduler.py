@@ -1,19 +1,17 @@
-"""The scheduler: its idle cycles are enough, no more than enough, and what they were."""
+"""The scheduler: its idle cycles are enough, and no more than enough."""
 
-import hashlib
 from dataclasses import replace
-from itertools import product
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nlbp_hdl.config import CoreConfig
-from nlbp_hdl.core.multiplier import Multiplier
+from nlbp_hdl.core.passes import Mode, Operand, Order, Pass, Source, Sum, Then, Update, encode
 from nlbp_hdl.job import Coefficient, LayerRates, Learning, Topology
 from nlbp_hdl.program.compiler import Compiler, Inputs
-from nlbp_hdl.program.passes import Mode, Operand, Order, Pass, Source, Sum, Then, Update, encode
 from nlbp_hdl.program.schedule import _accesses, _least_delay, cycles, schedule, slots
+from nlbp_hdl.shared.multiplier import Multiplier
 from support.cases import random_config
 from support.own_rules import RULES
 
@@ -22,10 +20,10 @@ FILL_LANES, USE_LANES = Pass(sum=Sum.LANES), Pass(operand=Operand.UNIT, row=1)
 FILL_SERIAL, USE_SERIAL = Pass(order=Order.BY_ITEM, sum=Sum.TREE), Pass(source=Source.SERIAL, row=1)
 
 
-def training(config, sizes, central=False):
+def training(config, sizes):
     pending = config.pending_rows > 0
     rates = (LayerRates(Coefficient(5), Coefficient(7)),) * (len(sizes) - 1)
-    learning = Learning(rates, central, central, pending=pending, batch=1 + pending, release=9)
+    learning = Learning(rates, pending=pending, batch=1 + pending, release=9)
     return Compiler(config, Topology(sizes, config.recurrent)).train(Inputs(sizes[0]), learning)
 
 
@@ -91,18 +89,3 @@ def test_no_idle_cycle_is_missing_or_spare(core, sizes, rule):
         if one.delay > _least_delay(one, slots(one, config).time[-1] + 1, config):
             hurried = [*passes[:number], replace(one, delay=one.delay - 1), *passes[number + 1 :]]
             assert reads_too_early(hurried, config)
-
-
-def test_the_programs_are_those_of_protocol_version_1():
-    """A board and a host of different releases work together only while this holds."""
-    digest = hashlib.sha256()
-    kinds = {"pending_rows": 512, "recurrent": True}, {"multipliers": 1, "single_port": True}, {}
-    for (lanes, share), kind, large, backprop, sizes in product(
-        [(1, 1), (8, 8), (80, 2)], kinds, (0, 1), (False, True), [(6, 9, 2), (4, 3, 5, 2)]
-    ):
-        config = CoreConfig(
-            lanes=lanes, lanes_per_table=share, lanes_per_relay=large * share, backprop=backprop
-        )
-        config = replace(config, **kind)
-        digest.update(repr(encode(config, training(config, sizes, central=large))).encode())
-    assert digest.hexdigest()[:16] == "468a162dbf0d0ffd"

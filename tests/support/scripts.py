@@ -7,8 +7,8 @@ import numpy as np
 from amaranth import Shape
 from amaranth.lib.wiring import In
 
-from nlbp_hdl.core.bus import Load
 from nlbp_hdl.protocol import REGISTERS, Region
+from nlbp_hdl.shared.bus import Load
 from support.icarus import Flat, run_bench, without_constants
 from support.streams import bits
 

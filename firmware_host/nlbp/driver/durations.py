@@ -8,11 +8,11 @@ from typing import NamedTuple
 from amaranth.utils import ceil_log2
 
 from nlbp_hdl.config import CoreConfig
+from nlbp_hdl.core.passes import PASS_WORDS, Destination, Pass, Then, decode
 from nlbp_hdl.job import SHUFFLE_ROUNDS
 from nlbp_hdl.pipeline.config import PipelineConfig, folds
 from nlbp_hdl.pipeline.delays import round_trips, slowed
 from nlbp_hdl.pipeline.steward import holders
-from nlbp_hdl.program.passes import PASS_WORDS, Pass, Result, Then, decode
 from nlbp_hdl.program.schedule import cycles
 from nlbp_hdl.protocol import Packing, Region, Task
 
@@ -51,7 +51,7 @@ def duration(commands: Commands, patterns: int, entry: int, replayed: int) -> Du
         whole = max(whole, patterns * max(feeding, tries * (SHUFFLE_ROUNDS + 2) + 1))
         # The core counts its waits for text.
         working = round(whole) if is_text else working
-    replies = any(one.result in (Result.EMIT, Result.EMIT_SUM) for one, _ in passes)
+    replies = any(one.result in (Destination.EMIT, Destination.EMIT_SUM) for one, _ in passes)
     return Duration(working, whole, takes_patterns, replies)
 
 

@@ -1,4 +1,4 @@
-"""Packs a table's words into the bits that they need, as `nlbp_hdl.front.packing` unpacks them."""
+"""Packs a table's words into the bits that they need, as `nlbp_hdl.shared.packing` unpacks them."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from nlbp_hdl.protocol import (
 Words = NDArray[np.int16]
 
 
-class Field(NamedTuple):
+class PackedField(NamedTuple):
     """One column's place in a packed row. `FIELD` says what each part means."""
 
     base: int
@@ -74,7 +74,7 @@ def _pack(steps: Words, inputs: int, window: int) -> Packed | None:
         return None
     distinct = [np.unique(column) for column in steps.T]
     starts, dictionary = _dictionary(distinct, len(steps))
-    fields: list[Field] = []
+    fields: list[PackedField] = []
     row: list[Integers] = []
     spare = 0
     for column, values in zip(steps.T, distinct, strict=True):
@@ -90,7 +90,7 @@ def _pack(steps: Words, inputs: int, window: int) -> Packed | None:
         high, low = np.divmod(codes << spare, 1 << PACKED_BITS)
         row[-1] |= low
         row[-min(2, len(row))] |= high
-        fields.append(Field(base, spare, width, takes, coded))
+        fields.append(PackedField(base, spare, width, takes, coded))
 
     # Of an earlier step's targets, only the words must be passed over.
     passed = [each._replace(silent=True) for each in fields[inputs:] if each.takes]

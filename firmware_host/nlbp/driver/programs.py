@@ -4,9 +4,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from nlbp_hdl.config import CoreConfig
+from nlbp_hdl.core.passes import Pass, encode
 from nlbp_hdl.job import Learning, Shrink, Topology
 from nlbp_hdl.program.compiler import Inputs
-from nlbp_hdl.program.passes import Pass, encode
 from nlbp_hdl.program.streaming import StreamCompiler
 from nlbp_hdl.protocol import Region
 

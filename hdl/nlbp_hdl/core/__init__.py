@@ -4,12 +4,12 @@ Two words have one meaning each here. A *slot* is one cycle's work in a pass. *S
 the stage at the adder tree's root, and its neuron and units, which take turns one by one.
 """
 
+from ..shared.delta import CentralDifference, DeltaCircuit, ForwardDifference, halved
+from ..shared.registers import saturate
+from ..shared.table import Table
 from .core import Core
-from .delta import CentralDifference, DeltaCircuit, ForwardDifference, halved
 from .neuron import BackpropNeuron, Neuron
-from .registers import saturate
 from .synapse import Synapse
-from .table import Table
 
 __all__ = [
     "BackpropNeuron",

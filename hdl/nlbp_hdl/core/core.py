@@ -2,28 +2,26 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth import Module, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In
 
 from ..config import CoreConfig
-from ..protocol import COUNTERS
-from .bus import Image, Load
+from ..shared.counters import Counters as Counters
+from ..shared.counters import count, count_wide
+from ..shared.memories import ResultQueue
+from ..shared.multiplier import Multipliers
+from ..shared.ports import engine_ports
+from ..shared.registers import adder_tree, register
 from .feeder import Feeder
+from .image import Image
 from .lanes import Lanes, LanesTiming
-from .multiplier import Multipliers
 from .patterns import PatternBuffer, element_layout
-from .registers import adder_tree, register, shape
-from .results import ResultQueue
-from .sequencer import Sequencer, Start
+from .sequencer import Sequencer
 from .serial import SerialStage, SerialTiming
-
-Counters = data.StructLayout({name: 8 * size for name, size in COUNTERS.items()})
 
 #: Cycles for the last slot's events to reach the counters, and its result the queue's far end.
 _SETTLING = 10
-#: A longer counter is split, and its carry comes a cycle late.
-_CARRY_CHAIN = 32
 
 
 def drain(config: CoreConfig) -> int:
@@ -53,21 +51,8 @@ class Core(wiring.Component):
 
     def __init__(self, config: CoreConfig, image: Image | None = None) -> None:
         self._config, self._image = config, image or Image()
-        word = stream.Signature(shape(config.formats.step))
-        super().__init__(
-            {
-                "load": In(Load),
-                "start": In(stream.Signature(Start)),
-                "patterns": In(stream.Signature(element_layout(config))),
-                "words": In(word),
-                "results": Out(word),
-                "counters": Out(Counters),
-                "clear": In(1),
-                "count_waits": In(1),
-                "busy": Out(1),
-                "starved": Out(1),
-            }
-        )
+        patterns = In(stream.Signature(element_layout(config)))
+        super().__init__(engine_ports(config.formats, patterns=patterns))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -131,40 +116,5 @@ class Core(wiring.Component):
                 continue
             amount = adder_tree(m, terms, name, group=3)
             count(m, self.counters[name], amount, 1, clear)
-        _count_wide(m, self.counters.squared_error, serial.squared_error, serial.judged, clear)
+        count_wide(m, self.counters.squared_error, serial.squared_error, serial.judged, clear)
         return m
-
-
-def count(m: Module, counter: Value, amount: Value, counts: Any, clear: Value) -> None:
-    """A counter stops once its top bit is set, so it never wraps."""
-    chain = max(_CARRY_CHAIN, len(amount))
-    low = counter[:chain]
-    _count_from(m, low, counter[chain:], low + amount, counts & ~counter[-1], clear)
-
-
-def _count_wide(m: Module, counter: Value, amount: Value, counts: Value, clear: Value) -> None:
-    """As `count`, but the amount's upper half goes in a cycle later.
-
-    Added whole, a square would be the iCE40's longest path.
-    """
-    half = _CARRY_CHAIN // 2
-    low, middle, high = counter[:half], counter[half:_CARRY_CHAIN], counter[_CARRY_CHAIN:]
-    total, counts = low + amount[:half], counts & ~counter[-1]
-    _take(m, low, total, counts, clear)
-    upper = register(m, Cat(total[half], amount[half:]), "carry_and_upper_half")
-    total = (Cat(1, middle) + upper)[1:]
-    _count_from(m, middle, high, total, register(m, counts, "counts_upper_half"), clear)
-
-
-def _count_from(
-    m: Module, low: Value, high: Value, total: Value, counts: Value, clear: Value
-) -> None:
-    """`low` takes the `total`, and `high` its carry a cycle later."""
-    _take(m, low, total, counts, clear)
-    if len(high):
-        _take(m, high, high + 1, register(m, counts & total[len(low)], "carry"), clear)
-
-
-def _take(m: Module, part: Value, total: Value, counts: Value, clear: Value) -> None:
-    with m.If(clear | counts):
-        m.d.sync += part.eq(Mux(clear, 0, total))

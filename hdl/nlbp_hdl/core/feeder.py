@@ -9,12 +9,14 @@ from amaranth.lib.wiring import In, Out
 from ..config import CoreConfig
 from ..formats import NOISE_BITS, Fixed
 from ..job import DECAY_ENTRIES, NOISE_PER_ITEM, NOISE_PER_UNIT
-from ..program.passes import Source, Stamp, Sum, Update, address_bits
 from ..protocol import COUNT_BITS, Region
-from .bus import Image, Load, host_memory, memory
+from ..shared.bus import Load
+from ..shared.memories import host_memory, memory
+from ..shared.multiplier import Multiplier, Multipliers
+from ..shared.registers import Stages, delayed, register, rounded, saturate, shape
+from .image import Image
 from .lane import SynapseTiming, synapse_operation
-from .multiplier import Multiplier, Multipliers
-from .registers import Stages, delayed, register, rounded, saturate, shape
+from .passes import Source, Stamp, Sum, Update, address_bits
 from .slots import ISSUED, Slot, slot_layout
 
 

@@ -8,9 +8,9 @@ from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
 from ..formats import NOISE_BITS
-from ..program.passes import PENDING_UPDATES, WEIGHT_UPDATES, Operand, Update, Weights, pass_widths
-from .multiplier import Multiplier, Multipliers
-from .registers import Stages, among, delayed, register, saturate, shape
+from ..shared.multiplier import Multiplier, Multipliers
+from ..shared.registers import Stages, among, delayed, register, saturate, shape
+from .passes import PENDING_UPDATES, WEIGHT_UPDATES, Operand, Update, WeightSource, pass_widths
 from .updates import NearestRounding, PacedUpdate, PendingUpdate, StochasticRounding, StreamedUpdate
 
 
@@ -128,11 +128,11 @@ class Lane(wiring.Component):
         given, fetched = stages[at.given], stages[at.fetched]
         active = register(m, self.active, "active_held")
 
-        uses_stored = register(m, self.active & (given.weights == Weights.STORED), "stored")
+        uses_stored = register(m, self.active & (given.weights == WeightSource.STORED), "stored")
         weight = register(
             m, Mux(uses_stored, self.stored, 0), "weight", ~paced(config, stages[at.operands])
         )
-        is_one = register(m, active & (fetched.weights == Weights.ONE), "is_one")
+        is_one = register(m, active & (fetched.weights == WeightSource.ONE), "is_one")
         finer = formats.step.fraction - formats.weight.fraction
         factor = weight.shift_left(finer) | is_one.shift_left(formats.step.fraction)
 
@@ -194,7 +194,7 @@ class Lane(wiring.Component):
         formats = self._config.formats
         fraction = formats.pending.width - formats.step.width
         reading = stages[self._at.pending_read]
-        is_blank = (reading.update == Update.DEFER) & (reading.weights == Weights.ZERO)
+        is_blank = (reading.update == Update.DEFER) & (reading.weights == WeightSource.ZERO)
         blank = register(m, is_blank, "blank")
         restarts = register(m, is_blank | (reading.update == Update.RELEASE), "restarts")
         low = Mux(restarts, 1 << fraction - 1, self.pending[:fraction])

@@ -7,17 +7,18 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
-from ..program.passes import Sum
 from ..protocol import Region
-from .bus import Image, Load, loads
+from ..shared.bus import Load, loads
+from ..shared.multiplier import Multipliers
+from ..shared.registers import Relay, Stages, adder_tree, delayed, relayed, shape
 from .feeder import FeederTiming
+from .image import Image
 from .lane import SynapseTiming, sum_shape, synapse_operation
-from .multiplier import Multipliers
 from .neuron import NeuronTiming
-from .registers import Stages, adder_tree, delayed, shape
+from .passes import Sum
 from .slots import ISSUED, Slot, slot_layout
 from .synapse import Synapse
-from .tile import Relay, Tile, control_layout
+from .tile import Tile, control_layout
 from .turns import Turns
 
 
@@ -78,9 +79,7 @@ class Lanes(wiring.Component):
         for index, tile in enumerate(self._tiles):
             first = index * config.lanes_per_table
             if at.relay and first % config.lanes_per_relay == 0:
-                m.submodules[f"relay_{first // config.lanes_per_relay}"] = relay = Relay(config)
-                m.d.comb += relay.i.eq(control)
-                local = relay.o
+                local = relayed(m, control, f"relay_{first // config.lanes_per_relay}")
             m.submodules[f"tile_{index}"] = tile
             m.d.comb += tile.control.eq(local)
 

@@ -9,18 +9,12 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
-from ..program.passes import DELTA_MODES, Field, Mode, pass_widths
-from .bus import memory
-from .delta import (
-    LOOK_UP_LATENCY,
-    CentralDifference,
-    DeltaCircuit,
-    ForwardDifference,
-    own_circuit,
-)
-from .multiplier import Multiplier, Multipliers
-from .registers import Stages, add, among, delayed, register, rounded, saturate, shape
-from .table import Table, table_write
+from ..shared.delta import LOOK_UP_LATENCY, CentralDifference, DeltaCircuit, ForwardDifference
+from ..shared.memories import memory
+from ..shared.multiplier import Multiplier, Multipliers
+from ..shared.registers import Stages, add, among, delayed, register, rounded, saturate, shape
+from ..shared.table import Table, table_write
+from .passes import DELTA_MODES, Field, Mode, pass_widths
 
 
 class NeuronOperation(NamedTuple):
@@ -194,7 +188,7 @@ class Neuron(_TableNeuron):
         """Each circuit, under the modes that it serves."""
         rule, formats = self._config.rule, self._config.formats
         if rule:
-            return {DELTA_MODES: own_circuit(rule, formats)}
+            return {DELTA_MODES: rule.buildable(formats)}
         return {
             (Mode.DELTA,): ForwardDifference(formats),
             (Mode.CENTRAL,): CentralDifference(formats),

@@ -7,9 +7,9 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
-from ..program.passes import address_bits
-from .bus import memory
-from .registers import shape
+from ..shared.memories import memory
+from ..shared.registers import shape
+from .passes import address_bits
 
 
 def element_layout(config: CoreConfig) -> data.StructLayout:

@@ -8,23 +8,15 @@ from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
 from ..job import XORSHIFT
-from ..program.passes import (
-    PASS_WORDS,
-    WORD_BITS,
-    Source,
-    Then,
-    address_bits,
-    pass_widths,
-    words_per_pass,
-)
 from ..protocol import COUNT_BITS, Region
-from .bus import Image, Load, host_register, loads, memory
+from ..shared.bus import Load, loads
+from ..shared.memories import memory
+from ..shared.ports import Start
+from ..shared.registers import delayed, register, shape
+from .image import Image
 from .lane import SynapseTiming
-from .registers import delayed, register, shape
+from .passes import PASS_WORDS, WORD_BITS, Source, Then, address_bits, pass_widths, words_per_pass
 from .slots import count_slots, slot_layout
-
-#: Run the program that begins at pass `entry`, `count` times (at least once).
-Start = data.StructLayout({"entry": 8, "count": COUNT_BITS})
 
 
 class Sequencer(wiring.Component):
@@ -121,7 +113,7 @@ class Sequencer(wiring.Component):
         return m
 
     def _generate(self, m: Module, draws: Value) -> None:
-        state = stepped = host_register(m, self.load, "random", self._image)
+        state = stepped = self._image.register(m, self.load, "random")
         for shift in XORSHIFT[0], -XORSHIFT[1], XORSHIFT[2]:
             stepped = (stepped ^ stepped.shift_left(shift))[: len(state)]
         drew = delayed(m, draws, 1 + SynapseTiming(self._config).update_lag, "drew")
@@ -143,8 +135,8 @@ class Sequencer(wiring.Component):
             for name in ("number", "entry", "loop", "following")
         )
         runs_left = Signal(COUNT_BITS, reset_less=True)
-        batch = host_register(m, self.load, "batch", self._image)
-        iterations = host_register(m, self.load, "iterations", self._image)
+        batch = self._image.register(m, self.load, "batch")
+        iterations = self._image.register(m, self.load, "iterations")
         batch_left = Signal.like(batch)
         iteration = Signal.like(iterations)
 

@@ -7,14 +7,16 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
-from ..program.passes import Result, Sum, address_bits
 from ..protocol import Region
-from .bus import Image, Load, host_register, loads, memory
+from ..shared.bus import Load, loads
+from ..shared.memories import memory
+from ..shared.multiplier import Multipliers
+from ..shared.registers import Stages, register, saturate, shape
+from .image import Image
 from .lane import sum_shape
 from .lanes import LanesTiming
-from .multiplier import Multipliers
 from .neuron import NeuronOperation, NeuronTiming, make_neuron
-from .registers import Stages, register, saturate, shape
+from .passes import Destination, Sum, address_bits
 from .slots import ISSUED, Slot, slot_layout
 from .turns import Turns
 
@@ -114,11 +116,11 @@ class SerialStage(wiring.Component):
             write.data.eq(self._error_stage(m, stages, closes, result)),
         ]
 
-        def asks(cycle: int, what: Result) -> Value:
+        def asks(cycle: int, what: Destination) -> Value:
             return closes[cycle] & (stages[cycle].result == what)
 
-        emits_sum = asks(at.summed, Result.EMIT_SUM)
-        m.d.sync += self.emits.eq(emits_sum | asks(at.result, Result.EMIT))
+        emits_sum = asks(at.summed, Destination.EMIT_SUM)
+        m.d.sync += self.emits.eq(emits_sum | asks(at.result, Destination.EMIT))
         m.d.comb += self.emitted.eq(register(m, Mux(emits_sum, whole_sum, result), "emitted_word"))
         if config.recurrent:
             self._watch(m, stages, closes, result, operations)
@@ -134,7 +136,7 @@ class SerialStage(wiring.Component):
             m.d.sync += total.eq(Mux(opens, formats.step.one // 2, total) + self.total)
         whole = total.shift_right(formats.step.fraction)
         limited, overflows = saturate(whole, formats.signal.width)
-        is_field = stages[at.summed].result != Result.EMIT_SUM
+        is_field = stages[at.summed].result != Destination.EMIT_SUM
         m.d.sync += self.sum_saturated[0].eq(overflows & closed & is_field)
         return register(m, limited, "field", closed), whole[: formats.step.width].as_signed()
 
@@ -145,7 +147,7 @@ class SerialStage(wiring.Component):
         at = self.timing
 
         def judged(cycle: int) -> Value:
-            return closes[cycle] & (stages[cycle].result == Result.JUDGE)
+            return closes[cycle] & (stages[cycle].result == Destination.JUDGE)
 
         with m.If(judged(at.compare_read)):
             m.d.sync += self.output.eq(Mux(stages[at.compare_read].ends, 0, self.output + 1))
@@ -155,7 +157,7 @@ class SerialStage(wiring.Component):
         stored = register(m, Mux(is_judged, error, result), "stored")
         m.d.sync += self.sum_saturated[1].eq(overflows & is_judged)
 
-        midpoint = host_register(m, self.load, "midpoint", self._image)
+        midpoint = self._image.register(m, self.load, "midpoint")
         wrong = register(m, (result >= midpoint) != (target >= midpoint), "wrong")
         any_wrong = Signal()
         ends = stages[at.write].ends
@@ -189,7 +191,7 @@ class SerialStage(wiring.Component):
             write.data.eq(result),
         ]
         change = register(m, result - register(m, read.data, "before"), "change")
-        tolerance = host_register(m, self.load, "tolerance", self._image)
+        tolerance = self._image.register(m, self.load, "tolerance")
         moves = (change > tolerance) | (change < register(m, -tolerance, "least"))
         now = stages[at.write]
         restarts = now.valid & now.opens_loop & now.opening

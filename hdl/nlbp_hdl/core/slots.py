@@ -7,8 +7,8 @@ from amaranth.lib import data
 
 from ..config import CoreConfig
 from ..formats import NOISE_BITS
-from ..program.passes import Order, Sum, pass_widths
-from .registers import register
+from ..shared.registers import register
+from .passes import Order, Sum, pass_widths
 
 #: The cycle from which the feeder, the lanes and the serial stage count a slot's stages.
 ISSUED = 0

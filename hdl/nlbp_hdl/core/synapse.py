@@ -9,11 +9,11 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
-from ..program.passes import PENDING_UPDATES, Update
-from .bus import memory
+from ..shared.memories import memory
+from ..shared.multiplier import Multipliers
+from ..shared.registers import Stages, among, register, shape
 from .lane import Lane, SynapseOperation, SynapseTiming, carry_paced, synapse_operation
-from .multiplier import Multipliers
-from .registers import Stages, among, register, shape
+from .passes import PENDING_UPDATES, Update
 
 _LANE_INPUTS = ("active", "unit")
 _LANE_OUTPUTS = ("product", "sum", "sum_saturated", "weight_saturated")

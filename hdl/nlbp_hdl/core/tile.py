@@ -6,18 +6,19 @@ from typing import Any
 from amaranth import Array, Module, Mux, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In
 
 from ..config import CoreConfig
-from ..program.passes import address_bits
 from ..protocol import Region
-from .bus import Image, memory
+from ..shared.memories import memory
+from ..shared.multiplier import Multipliers
+from ..shared.registers import Stages, register, shape
+from ..shared.table import table_write
+from .image import Image
 from .lane import synapse_operation
-from .multiplier import Multipliers
 from .neuron import NeuronOperation, make_neuron, neuron_operation
-from .registers import Stages, delayed, register, shape
+from .passes import address_bits
 from .synapse import Synapse
-from .table import table_write
 
 
 def control_layout(config: CoreConfig) -> data.StructLayout:
@@ -38,20 +39,6 @@ def control_layout(config: CoreConfig) -> data.StructLayout:
             "table": table_write(formats, 1 + config.backprop),
         }
     )
-
-
-class Relay(wiring.Component):
-    """A copy of the control registers. Synthesis keeps one named `relay…` apart from the others."""
-
-    latency = 1
-
-    def __init__(self, config: CoreConfig) -> None:
-        super().__init__({"i": In(control_layout(config)), "o": Out(control_layout(config))})
-
-    def elaborate(self, platform: Any) -> Module:
-        m = Module()
-        m.d.comb += self.o.eq(delayed(m, self.i, self.latency, "copy"))
-        return m
 
 
 class Tile(wiring.Component):

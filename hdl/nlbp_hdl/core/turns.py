@@ -7,9 +7,9 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
-from ..program.passes import DELTA_MODES, address_bits
+from ..shared.registers import among
 from .neuron import neuron_operation
-from .registers import among
+from .passes import DELTA_MODES, address_bits
 
 
 class Turns(wiring.Component):

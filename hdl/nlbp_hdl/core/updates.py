@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..formats import BATCH_SHIFTS, NOISE_BITS, Formats
 from ..job import NOISE_PER_UNIT
-from .registers import add, delayed, register, saturate, shape
+from ..shared.registers import add, delayed, register, saturate, shape
 
 
 def _dropped(formats: Formats) -> int:

@@ -7,8 +7,8 @@ from amaranth import Module
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.registers import shape
 from ..formats import Formats
+from ..shared.registers import shape
 from .config import LayerConfig, folds
 from .counting import Counter
 

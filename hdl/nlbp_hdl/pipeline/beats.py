@@ -11,9 +11,9 @@ from amaranth import Module, Shape, signed, unsigned
 from amaranth.hdl import ShapeLike
 from amaranth.lib import data, stream
 
-from ..core.registers import echo, shape
 from ..formats import Formats
 from ..protocol import LETTER
+from ..shared.registers import echo, shape
 from .config import LayerConfig
 
 

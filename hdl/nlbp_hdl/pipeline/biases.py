@@ -7,7 +7,7 @@ from amaranth import Array, Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.registers import Stages, register, shape
+from ..shared.registers import Stages, register, shape
 from .access import Place, access_signature, steady_writes
 from .beats import beats, change_lane, signals, sums_signature
 from .config import LayerConfig

@@ -7,10 +7,10 @@ from amaranth import Cat, Module, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load
-from ..core.core import Counters, count
-from ..core.registers import adder_tree, delayed, echo, register
 from ..job import SATURATIONS
+from ..shared.bus import Load
+from ..shared.counters import Counters, count
+from ..shared.registers import adder_tree, delayed, echo, register
 from .access import access_signature
 from .beats import beats, input_lane, signals
 from .config import PipelineConfig

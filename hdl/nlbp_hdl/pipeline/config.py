@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
-from ..core.delta import CentralDifference, DeltaCircuit, ForwardDifference
 from ..errors import NlbpError
 from ..formats import Fixed, Formats, Integers
 from ..job import MOST_DELAY, MOST_LEVELS, LayerRates, Topology
 from ..own_rule import OwnRule
 from ..protocol import BOOK_SIZE, LETTER
+from ..shared.delta import CentralDifference, DeltaCircuit, ForwardDifference
 from .job import PipelineJob
 
 #: A beat of predictions must fit the half of the result queue that is kept free.

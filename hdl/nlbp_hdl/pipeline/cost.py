@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from amaranth import Shape
 
-from ..front.store import BANK_WORDS
 from ..protocol import LETTER
+from ..shared.store import BANK_WORDS
 from .beats import change_lane, delta_lane, input_lane, sum_lane, target_lane
 from .config import LayerConfig, PipelineConfig, folds
 from .queues import in_lut_ram, memories

@@ -6,10 +6,10 @@ from typing import Any
 from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
-from ..core.bus import loads
-from ..core.registers import adder_tree, register
 from ..job import XORSHIFT
 from ..protocol import REGISTERS, Region
+from ..shared.bus import loads
+from ..shared.registers import adder_tree, register
 from .config import LayerConfig
 
 

@@ -5,22 +5,22 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import Out
 
-from ..core.registers import Stages, adder_tree, delayed, register, shape
 from ..protocol import LayerWord
+from ..shared.registers import Stages, adder_tree, delayed, register, shape
 from .beats import beats, delta_lane, level_layout
 from .config import LayerConfig
 from .counting import count_flags
 from .products import SCALE_LATENCY, delta_latency, error_fraction, finer, scale, to_signal
 from .queues import RING_LATENCY, store
 from .rates import coefficient
-from .synapse import Synapse
+from .synapse import SweptSynapse
 from .tiles import DenseTile, tree_depth
 
 #: The stage at which a block's steps αV are made. They leave for the tiles a cycle later.
 _STEPPED = RING_LATENCY + SCALE_LATENCY
 
 
-class DenseSynapse(Synapse):
+class DenseSynapse(SweptSynapse):
     """Above the first layer, it also gives `errors`: Σ w δ (eq. 4), for the layer below."""
 
     _TILE_NAME = "tile"

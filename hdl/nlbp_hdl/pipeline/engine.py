@@ -3,15 +3,13 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import wiring
 
-from ..core.bus import Load
-from ..core.core import Counters
-from ..core.registers import echo, register, shape
-from ..core.results import ResultQueue
-from ..core.sequencer import Start
 from ..protocol import Task
+from ..shared.bus import Load
+from ..shared.memories import ResultQueue
+from ..shared.ports import engine_ports
+from ..shared.registers import echo, register, shape
 from .cascade import Cascade, patience
 from .config import PipelineConfig
 from .counting import Counter, Tally
@@ -34,22 +32,8 @@ class Engine(wiring.Component):
 
     def __init__(self, config: PipelineConfig) -> None:
         self._config, self._cascade = config, Cascade(config)
-        word, inner = stream.Signature(shape(config.formats.step)), self._cascade.signature.members
-        super().__init__(
-            {
-                "load": In(Load),
-                "start": In(stream.Signature(Start)),
-                "inputs": inner["inputs"],
-                "targets": inner["targets"],
-                "words": In(word),
-                "results": Out(word),
-                "counters": Out(Counters),
-                "clear": In(1),
-                "count_waits": In(1),
-                "busy": Out(1),
-                "starved": Out(1),
-            }
-        )
+        own = self._cascade.signature.members
+        super().__init__(engine_ports(config.formats, inputs=own["inputs"], targets=own["targets"]))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -6,9 +6,9 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load, host_register, loads
-from ..core.registers import register
 from ..protocol import LETTER, Region
+from ..shared.bus import Load, host_register, loads
+from ..shared.registers import register
 from .beats import beats, input_lane, target_lane
 from .config import PipelineConfig, folds
 from .counting import Counter

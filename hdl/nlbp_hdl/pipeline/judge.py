@@ -6,8 +6,8 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load, host_register
-from ..core.registers import adder_tree, delayed, echo, register, saturate
+from ..shared.bus import Load, host_register
+from ..shared.registers import adder_tree, delayed, echo, register, saturate
 from .beats import beats, signals, target_lane
 from .config import LayerConfig, folds
 from .counting import Counter, Tally, count_flags

@@ -6,18 +6,17 @@ from amaranth import Module, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load
-from ..core.registers import register
 from ..protocol import Region
+from ..shared.bus import Load
+from ..shared.registers import register, relayed
 from .beats import signals
 from .biases import Biases
 from .config import LayerConfig, PipelineConfig
 from .dense import DenseSynapse
-from .neuron import Neuron
+from .neuron import Neurons
 from .one_hot import OneHotSynapse
 from .rounder import Rounder
 from .scalers import Gain, Rate
-from .tiles import relayed
 
 
 def join(m: Module, source: Any, *sinks: Any) -> None:
@@ -56,7 +55,7 @@ class Layer(wiring.Component):
         self._neuron = None
         if not (is_output and config.topology.linear_output):
             region = Region.OUTPUT_TABLE if is_output else Region.HIDDEN_TABLE
-            self._neuron = Neuron(layer, region, config.circuit if self._gain else None)
+            self._neuron = Neurons(layer, region, config.circuit if self._gain else None)
         super().__init__(
             {"load": In(Load), "activities": Out(signals(layer)), "errors": In(signals(layer))}
         )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Value
 
-from ..core.registers import register
+from ..shared.registers import register
 
 
 class Term(NamedTuple):

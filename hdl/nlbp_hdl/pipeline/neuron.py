@@ -6,11 +6,11 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load, loads
-from ..core.delta import CentralDifference, DeltaCircuit, ForwardDifference, look_up_at_once
-from ..core.registers import delayed, echo, register, shape
-from ..core.table import Table, table_write
 from ..protocol import Region
+from ..shared.bus import Load, loads
+from ..shared.delta import CentralDifference, DeltaCircuit, ForwardDifference, look_up_at_once
+from ..shared.registers import delayed, echo, register, shape
+from ..shared.table import Table, table_write
 from .beats import beats, give, signals
 from .config import LayerConfig, folds
 from .counting import Counter, count_flags
@@ -19,7 +19,7 @@ from .queues import BACKLOG_LATENCY, backlog
 _LOOK_UP = 2
 
 
-class Neuron(wiring.Component):
+class Neurons(wiring.Component):
     """`activities` are V = g(h) (eq. 1), and `deltas` are the δ of `circuit`: by default eq. 24.
 
     It keeps each of the `fields` until its turn among the `errors` comes. Every look-up has a

@@ -4,16 +4,16 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
 
-from ..core.registers import Stages, delayed, register
+from ..shared.registers import Stages, delayed, register
 from .beats import change_lane
 from .config import LayerConfig
 from .counting import times
 from .queues import RING_LATENCY
-from .synapse import Synapse
+from .synapse import SweptSynapse
 from .tiles import OneHotTile
 
 
-class OneHotSynapse(Synapse):
+class OneHotSynapse(SweptSynapse):
     """`inputs` are symbols, one for each place. Every V is 1, so `deltas` are whole changes αδ."""
 
     def __init__(self, layer: LayerConfig, capacity: int, ahead: int) -> None:

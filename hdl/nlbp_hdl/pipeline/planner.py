@@ -11,9 +11,9 @@ from typing import NamedTuple
 from amaranth.utils import ceil_log2
 
 from ..errors import NlbpError
-from ..front.store import BANK_WORDS
 from ..job import MOST_DELAY
 from ..protocol import MOST_FIELDS
+from ..shared.store import BANK_WORDS
 from .config import MOST_OUTPUT_LANES, Block, LayerConfig, PipelineConfig, folds
 from .cost import Cost, layer_cost, look_ups, pipeline_cost
 from .delays import ample_delays

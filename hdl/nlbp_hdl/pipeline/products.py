@@ -4,9 +4,9 @@ from typing import Any
 
 from amaranth import Module, Mux, Shape, Value, signed
 
-from ..core.multiplier import Multiplier
-from ..core.registers import register, rounded, saturate
 from ..formats import Fixed, Formats
+from ..shared.multiplier import Multiplier
+from ..shared.registers import register, rounded, saturate
 from .config import LayerConfig
 from .logic_products import logic_product
 

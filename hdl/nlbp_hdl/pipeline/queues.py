@@ -9,7 +9,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from ..core.registers import delayed, echo, register
+from ..shared.registers import delayed, echo, register
 from .beats import beats
 from .counting import Counter, Tally
 
@@ -86,7 +86,7 @@ def backlog(
     return delayed(m, Cat(words), early, f"{name}_entry")
 
 
-class Ring(wiring.Component):
+class PatternRing(wiring.Component):
     """Holds `capacity` whole patterns, each of `folds` words, for readers that each go round it.
 
     i: beats, of which `gather` make a word. If `guarded`, it waits for the last reader.

@@ -5,9 +5,9 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 
-from ..core.bus import loads
-from ..core.registers import register, shape
 from ..protocol import LAYER_WORDS, LayerWord, Region
+from ..shared.bus import loads
+from ..shared.registers import register, shape
 from .config import LayerConfig
 from .counting import draws
 

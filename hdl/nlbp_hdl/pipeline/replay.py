@@ -6,13 +6,13 @@ from amaranth import Array, Cat, Module, Mux, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load, loads
-from ..core.registers import delayed, echo, register
-from ..core.results import ResultQueue
 from ..protocol import LETTER, Region
+from ..shared.bus import Load, loads
+from ..shared.memories import ResultQueue
+from ..shared.registers import delayed, echo, register
+from ..shared.shuffle import Places
 from .config import PipelineConfig, folds
 from .fronts import window_layout
-from .places import Places
 from .queues import store
 
 _Letter = data.StructLayout(LETTER)

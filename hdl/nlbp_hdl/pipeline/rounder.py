@@ -6,11 +6,11 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load
-from ..core.registers import delayed, register
 from ..formats import NOISE_BITS
 from ..job import NOISE_PER_ITEM, NOISE_PER_UNIT
 from ..protocol import LayerWord
+from ..shared.bus import Load
+from ..shared.registers import delayed, register
 from .beats import beats, give, level_layout, signals
 from .config import LayerConfig
 from .counting import Counter, draws

@@ -6,14 +6,14 @@ from amaranth import Module, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.registers import delayed, echo, register
-from ..core.results import ResultQueue
-from ..front.packing import PackedFront
-from ..front.store import Store
+from ..shared.memories import ResultQueue
+from ..shared.packing import PackedFront
+from ..shared.registers import delayed, echo, register
+from ..shared.shuffle import Places
+from ..shared.store import Store
 from .config import PipelineConfig
 from .counting import Counter, times
 from .fronts import ValueFront, beat_ports, has_targets
-from .places import Places
 
 
 class RowFront(wiring.Component):

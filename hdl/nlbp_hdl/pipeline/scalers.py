@@ -6,10 +6,10 @@ from amaranth import Const, Module, Mux
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load
-from ..core.registers import delayed, register, rounded
 from ..job import Coefficient
 from ..protocol import LayerWord
+from ..shared.bus import Load
+from ..shared.registers import delayed, register, rounded
 from .beats import beats, change_lane, delta_lane, give, signals
 from .config import LayerConfig
 from .counting import Counter, count_flags, draws

@@ -6,10 +6,10 @@ from amaranth import Array, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load
-from ..core.registers import delayed, echo, register, rounded, shape
 from ..job import in_lanes
 from ..protocol import LayerWord, Task
+from ..shared.bus import Load
+from ..shared.registers import delayed, echo, register, rounded, shape
 from .access import STEADY_CYCLES, access_signature
 from .config import PipelineConfig
 from .counting import Counter, draws

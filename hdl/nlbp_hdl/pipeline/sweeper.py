@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.registers import register
+from ..shared.registers import register
 from .config import LayerConfig
 from .counting import Counter, Tally
 

@@ -7,16 +7,16 @@ from amaranth.hdl import ShapeLike
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load
-from ..core.registers import Stages, adder_tree, delayed, echo, register, shape
 from ..job import in_lanes
+from ..shared.bus import Load
+from ..shared.registers import Stages, adder_tree, delayed, echo, register, relayed, shape
 from .access import access_signature, steady_writes, walk
 from .beats import beats, input_lane, sums_signature
 from .config import LayerConfig, folds
 from .counting import times
-from .queues import RING_LATENCY, Ring
+from .queues import RING_LATENCY, PatternRing
 from .sweeper import Intake, Progress, Sweeper, block_layout
-from .tiles import TILE_ROWS, Tile, relayed
+from .tiles import TILE_ROWS, RowTile
 
 #: With more tiles than this, the control reaches them through a relay for each so many.
 _TILES_PER_RELAY = 5
@@ -24,7 +24,7 @@ _TILES_PER_RELAY = 5
 _STARTING = 3
 
 
-class Synapse(wiring.Component):
+class SweptSynapse(wiring.Component):
     """What dense and one-hot synapses share: the rings, the sweeper, and the way to the tiles.
 
     inputs: V, a block's columns to a beat. Only the first layer's can be held back.
@@ -90,7 +90,7 @@ class Synapse(wiring.Component):
         """The blocks as they age, and the readers of the new inputs, the old ones and the δs."""
         layer = self._layer
         m.submodules.sweeper = sweeper = Sweeper(layer, self._ahead)
-        m.submodules.inputs = inputs = Ring(
+        m.submodules.inputs = inputs = PatternRing(
             input_lane(layer),
             layer.block.columns,
             layer.column_folds,
@@ -99,7 +99,7 @@ class Synapse(wiring.Component):
             guarded=not layer.index,
             lut_ram_bits=layer.lut_ram_bits,
         )
-        m.submodules.deltas = deltas = Ring(
+        m.submodules.deltas = deltas = PatternRing(
             self._delta,
             layer.lanes,
             layer.row_folds,
@@ -192,7 +192,7 @@ class Synapse(wiring.Component):
     def _emit(self, m: Module, closing: Any) -> None:
         """The rows' sums leave by a chain that moves a beat's lanes at a time."""
         layer, formats, sums = self._layer, self._layer.formats, self.sums
-        tiles: list[Tile] = self._tiles
+        tiles: list[RowTile] = self._tiles
         links = [link for tile in tiles for link in tile.chain_out]
         inlets = [link for tile in tiles for link in tile.chain_in]
         m.d.comb += [a.eq(b) for a, b in zip(inlets, links[layer.lanes :], strict=False)]

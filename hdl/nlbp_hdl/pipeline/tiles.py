@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 from amaranth import Cat, Module, Mux, Signal, Value, signed
-from amaranth.hdl import ShapeLike
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.multiplier import Multiplier
-from ..core.registers import adder_tree, delayed, register, shape
 from ..formats import Integers
+from ..shared.multiplier import Multiplier
+from ..shared.registers import adder_tree, delayed, register, relayed, shape
 from .beats import delta_lane, sum_lane
 from .config import LayerConfig
 from .counting import count_flags
@@ -41,25 +40,7 @@ def starting_words(layer: LayerConfig, rows: range) -> list[Integers | None]:
     return list(cells.transpose(3, 0, 2, 4, 1).reshape(width, layer.depth, len(rows)))
 
 
-class Relay(wiring.Component):
-    """A register. Synthesis keeps one named `relay…` apart from others that hold the same."""
-
-    def __init__(self, layout: ShapeLike) -> None:
-        super().__init__({"i": In(layout), "o": Out(layout)})
-
-    def elaborate(self, platform: Any) -> Module:
-        m = Module()
-        m.d.comb += self.o.eq(register(m, self.i, "copy"))
-        return m
-
-
-def relayed(m: Module, value: Any, name: str = "relay") -> Any:
-    m.submodules[name] = relay = Relay(value.shape())
-    m.d.comb += relay.i.eq(value)
-    return relay.o
-
-
-class Tile(wiring.Component):
+class RowTile(wiring.Component):
     """What both kinds of tile share: each row's sum, and its link in the chain that takes it out.
 
     control: `closes` ends the rows' sums, `summed` cycles after their weights are read.
@@ -102,7 +83,7 @@ class Tile(wiring.Component):
         m.d.comb += self.saturations.eq(count_flags(m, flags, "saturations"))
 
 
-class DenseTile(Tile):
+class DenseTile(RowTile):
     """One read of a weight serves the forward sum, the backward sum and the update.
 
     control: the `visit`; the `activities`, with the weights; the `steps`, in time to make changes.
@@ -158,7 +139,7 @@ class DenseTile(Tile):
         return m
 
 
-class OneHotTile(Tile):
+class OneHotTile(RowTile):
     """A column is a bank of weights, of which a letter picks one for each row. Nothing multiplies.
 
     control: each bank's `looks` for the forward sum, and its `visits` for the update.

@@ -6,8 +6,8 @@ from amaranth import Cat, Module, Mux, Shape, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.registers import Stages, add, delayed, saturate, shape
 from ..formats import Integers
+from ..shared.registers import Stages, add, delayed, saturate, shape
 from .beats import change_lane
 from .config import LayerConfig
 from .queues import shallow, store

@@ -5,23 +5,23 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..config import CoreConfig
-from ..formats import BATCH_SHIFTS
-from ..job import Coefficient, Learning, Matrix, Shrink, Topology, in_lanes
-from .layout import Layout
-from .passes import (
+from ..core.passes import (
+    Destination,
     Field,
     Mode,
     Operand,
     Order,
     Pass,
-    Result,
     Source,
     Stamp,
     Sum,
     Then,
     Update,
-    Weights,
+    WeightSource,
 )
+from ..formats import BATCH_SHIFTS
+from ..job import Coefficient, Learning, Matrix, Shrink, Topology, in_lanes
+from .layout import Layout
 from .schedule import schedule
 
 
@@ -47,14 +47,14 @@ class Compiler:
         self._one = config.formats.step.one
 
     def predict(self, inputs: Inputs) -> list[Pass]:
-        return self._program([*self._forward(inputs, Result.EMIT)], inputs)
+        return self._program([*self._forward(inputs, Destination.EMIT)], inputs)
 
     def train(self, inputs: Inputs, learning: Learning) -> list[Pass]:
         return self._program(self._training(inputs, learning), inputs)
 
     def predict_and_train(self, inputs: Inputs, learning: Learning) -> list[Pass]:
         """Emit a pattern's outputs, then learn it. Only the output's last pass is run twice."""
-        *shared, emit = self._forward(inputs, Result.EMIT)
+        *shared, emit = self._forward(inputs, Destination.EMIT)
         return self._program(
             [*shared, emit, *self._training(inputs, learning)[len(shared) :]], inputs
         )
@@ -65,7 +65,7 @@ class Compiler:
 
     def _training(self, inputs: Inputs, learning: Learning) -> list[Pass]:
         lazy = self.is_lazy(learning)
-        passes = [*self._forward(inputs, Result.JUDGE), *self._backward(inputs, learning)]
+        passes = [*self._forward(inputs, Destination.JUDGE), *self._backward(inputs, learning)]
         if lazy:
             catch_up = self._release(self._into[0], learning, Stamp.NOW)
             passes.insert(0, self._from_inputs(catch_up, inputs))
@@ -135,10 +135,10 @@ class Compiler:
         # The root drops a step's fraction, so a weight is first multiplied by as much.
         how: dict[str, Any] = {"gain": step.one**2 // signal.one}
         if velocities:
-            how = {"weights": Weights.ONE, "operand": Operand.VELOCITY}
+            how = {"weights": WeightSource.ONE, "operand": Operand.VELOCITY}
         return self._program(
             [
-                replace(one, sum=Sum.TREE, result=Result.EMIT_SUM, **how)
+                replace(one, sum=Sum.TREE, result=Destination.EMIT_SUM, **how)
                 for _, one in self._every_weight()
             ]
         )
@@ -155,11 +155,11 @@ class Compiler:
             - 1,
             last_lane=self.config.lanes - 1,
             gain=self._one,
-            weights=Weights.ONE,
+            weights=WeightSource.ONE,
             sum=Sum.LANES,
         )
         return self._program(
-            [ones, *(replace(one, weights=Weights.ZERO, first_lane_unit=0) for one in passes)]
+            [ones, *(replace(one, weights=WeightSource.ZERO, first_lane_unit=0) for one in passes)]
         )
 
     def _every_weight(self) -> Iterator[tuple[Matrix, Pass]]:
@@ -208,7 +208,7 @@ class Compiler:
             order=Order.BY_LANE,
             first_lane_unit=self.layout.first_lane_units[layer][lane],
             first_serial_unit=self.layout.first_serial_units[layer][serial],
-            weights=Weights.ONE,
+            weights=WeightSource.ONE,
             **how,
         )
 
@@ -229,7 +229,7 @@ class Compiler:
             source=Source.SERIAL,
             gain=gain.code,
             gain_alternates=gain.alternates,
-            weights=Weights.ONE,
+            weights=WeightSource.ONE,
             sum=Sum.TREE,
             **how,
         )
@@ -238,7 +238,7 @@ class Compiler:
         source = Source.PAIRS if inputs.indexed else Source.INPUTS
         return replace(one, source=source, last_item=inputs.length)
 
-    def _forward(self, inputs: Inputs, result: Result) -> Iterator[Pass]:
+    def _forward(self, inputs: Inputs, result: Destination) -> Iterator[Pass]:
         hidden: dict[str, Any] = {"mode": Mode.ACTIVATE, "keep": Field.LAST}
         output = hidden | {"output_table": True, "result": result}
         if self.topology.linear_output:

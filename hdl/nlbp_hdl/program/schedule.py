@@ -12,21 +12,21 @@ import numpy as np
 
 from ..config import CoreConfig
 from ..core.neuron import look_ups
-from ..core.sequencer import Sequencer
-from ..formats import Integers
-from .passes import (
+from ..core.passes import (
     PENDING_UPDATES,
+    Destination,
     Field,
     Operand,
     Order,
     Pass,
-    Result,
     Source,
     Sum,
     Then,
     Update,
-    Weights,
+    WeightSource,
 )
+from ..core.sequencer import Sequencer
+from ..formats import Integers
 from .timing import Timing
 
 #: The address of a resource that has only one.
@@ -127,7 +127,7 @@ def _pace(one: Pass, config: CoreConfig) -> Pass:
 def _least_delay(one: Pass, span: int, config: CoreConfig) -> int:
     # Where the program may branch, or has yet to read a pattern's targets, all must be done.
     branches = one.then in (Then.FINISH_UNLESS_BATCH_ENDS, Then.REPEAT_UNTIL_SETTLED)
-    if branches or (one.then == Then.FINISH and one.result == Result.JUDGE):
+    if branches or (one.then == Then.FINISH and one.result == Destination.JUDGE):
         return Timing(config).drain
     return max(int(one.paced), Sequencer.shortest_pass - span)
 
@@ -144,7 +144,7 @@ def _accesses(one: Pass, config: CoreConfig, anywhere: bool) -> Iterator[_Access
     if one.lanes:
         stores.append(("weights", one.row + fold * one.stride + (0 * item if anywhere else item)))
     for store, rows in stores:
-        if one.weights == Weights.STORED or updates:
+        if one.weights == WeightSource.STORED or updates:
             yield _Access(False, store, rows, time)
         if updates:
             yield _Access(True, store, rows, time + timing.synapse.write + 1)
@@ -178,5 +178,5 @@ def _accesses(one: Pass, config: CoreConfig, anywhere: bool) -> Iterator[_Access
         yield _Access(False, "accumulator", _ONLY, first)
         yield _Access(True, "accumulator", _ONLY, last + 2)
         yield _Access(True, "lane units", addresses, closed + timing.lanes.unit_ready + turns - 1)
-    elif one.result in (Result.STORE, Result.JUDGE):
+    elif one.result in (Destination.STORE, Destination.JUDGE):
         yield _Access(True, "serial units", addresses, closed + timing.serial.write + turns)

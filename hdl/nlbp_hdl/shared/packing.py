@@ -6,9 +6,6 @@ from amaranth import Cat, Const, Module, Mux, ResetInserter, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load, loads, memory
-from ..core.registers import Stages, echo, lately, register
-from ..core.results import ResultQueue
 from ..protocol import (
     DICTIONARY_WORDS,
     FIELD,
@@ -19,8 +16,11 @@ from ..protocol import (
     Packing,
     Region,
 )
+from .bus import Load, loads
+from .memories import ResultQueue, memory
+from .registers import Stages, echo, lately, register
 
-Mode = data.StructLayout(MODE)
+PackingMode = data.StructLayout(MODE)
 _Field = data.StructLayout(FIELD)
 #: Cycles after a field is begun: its words are paired, shifted, cut, and looked up in the
 #: dictionary, whose word is then held and chosen.
@@ -152,7 +152,7 @@ class PackedFront(wiring.Component):
                 "kept": Out(stream.Signature(PACKED_BITS)),
                 "packed": In(stream.Signature(PACKED_BITS)),
                 "values": Out(stream.Signature(16)),
-                "mode": Out(Mode),
+                "mode": Out(PackingMode),
                 "restart": Out(1),
                 "working": Out(1),
             }

@@ -7,12 +7,12 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
-from ..core.bus import Load, host_register, loads
-from ..core.registers import lately, register
 from ..protocol import LETTER, MOST_FIELDS, PACKED_BITS, Packing, Region
-from .packing import Mode, packing_register
-from .shuffle import Shuffle
-from .store import Store
+from ..shared.bus import Load, host_register, loads
+from ..shared.packing import PackingMode, packing_register
+from ..shared.registers import lately, register
+from ..shared.shuffle import Shuffle
+from ..shared.store import Store
 
 _Letter = data.StructLayout(LETTER)
 #: With each word: whether it ends a walk through the store, and whether it ends the text.
@@ -24,7 +24,7 @@ _LINGER = 31
 class Replay(wiring.Component):
     """After `start`, gives `count` kept patterns. One store holds either text or packed rows.
 
-    symbols: a letter's window and classes, as `Windows` takes them.
+    symbols: a letter's window and classes, as `LetterWindows` takes them.
     rows: instead, if the `mode` has `rows`, a pattern's packed words.
     kept: packed words to keep, from the store's start after each `restart`.
     working: it is at work, and not held up.
@@ -35,7 +35,7 @@ class Replay(wiring.Component):
         super().__init__(
             {
                 "load": In(Load),
-                "mode": In(Mode),
+                "mode": In(PackingMode),
                 "restart": In(1),
                 "kept": In(stream.Signature(PACKED_BITS)),
                 "start": In(1),

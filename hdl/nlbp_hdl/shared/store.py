@@ -7,9 +7,8 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import memory
-from ..core.registers import delayed, echo, register
-from ..core.results import ResultQueue
+from .memories import ResultQueue, memory
+from .registers import delayed, echo, register
 
 #: At this depth a block RAM is 18 bits wide, and so uses every bit that it has.
 BANK_WORDS = 1024

@@ -1,17 +1,47 @@
-"""Holds the core's results until they are taken."""
+"""Memories with no bypass logic, and a queue that is made of one."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Module, Signal
 from amaranth.hdl import ShapeLike
-from amaranth.lib import stream, wiring
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from .bus import memory
+from ..protocol import Region
+from .bus import loads
+
+
+def memory(
+    m: Module, name: str, shape: Any, depth: int, init: Sequence[int] = (), in_luts: bool = False
+) -> Memory:
+    """A memory with no bypass logic: what is read where it is being written must not be used.
+
+    `nlbp_hdl.collisions` holds a simulation to that.
+    """
+    style = {"ram_style": "distributed"} if in_luts else {}
+    made = Memory(shape=shape, depth=depth, init=init, attrs={"no_rw_check": 1, **style})
+    m.submodules[name] = made
+    return made
+
+
+def host_memory(
+    m: Module, load: data.View, region: Region, shape: Any, depth: int, init: Sequence[int] = ()
+) -> Any:
+    """The read port of a memory that the host fills."""
+    made = memory(m, region.name.lower(), shape, depth, init)
+    write = made.write_port()
+    m.d.comb += [
+        write.en.eq(loads(load, region)),
+        write.addr.eq(load.address),
+        write.data.eq(load.word),
+    ]
+    return made.read_port()
 
 
 class ResultQueue(wiring.Component):
-    """`room` falls at half full, so that the results of slots under way always fit.
+    """`room` falls at half full, so that the words under way always fit.
 
     They do if each `push` comes within half the depth, less two cycles, of a high `room`.
     """

@@ -7,10 +7,11 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
-from ..core.bus import Load, host_memory, host_register
-from ..core.patterns import element_layout
-from ..core.registers import Stages, register
 from ..protocol import BOOK_SIZE, LETTER, Region
+from ..shared.bus import Load, host_register
+from ..shared.memories import host_memory
+from ..shared.registers import Stages, register
+from .patterns import element_layout
 
 _SYMBOL_BITS = LETTER["letter"]
 #: Cycles after a look-up in the code book: its word is in a register, and then its bit is.
@@ -23,7 +24,7 @@ class _Lookup(NamedTuple):
     output: Value
 
 
-class Windows(wiring.Component):
+class LetterWindows(wiring.Component):
     """A pattern is `inputs` letters, then a phoneme and a stress unless there are no `targets`.
 
     Each letter becomes a one-hot input, and the classes become targets through the code book.

@@ -8,7 +8,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..formats import Formats
-from .bus import memory
+from .memories import memory
 from .registers import delayed, shape
 
 

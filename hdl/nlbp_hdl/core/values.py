@@ -7,9 +7,9 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
-from ..core.bus import Load, host_register
-from ..core.patterns import element_layout
-from ..core.registers import register
+from ..shared.bus import Load, host_register
+from ..shared.registers import register
+from .patterns import element_layout
 
 
 class Values(wiring.Component):

@@ -1,0 +1,1 @@
+"""What both engines are made of: registers, memories, multipliers, tables and δ circuits."""
