@@ -75,6 +75,8 @@ class TableCoding(BaseModel):
     series: Series | None = None
     #: The training file, for reading others like it. It has no part in the patterns.
     origin: Origin | None = None
+    #: Numbers that stand for no reading. None if nobody has said, and empty if there are none.
+    missing_codes: tuple[float, ...] | None = None
 
     @classmethod
     def fit(

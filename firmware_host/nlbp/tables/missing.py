@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from nlbp.tables.codes import spelt_code, suspects
 from nlbp.tables.columns import holds_text
 from nlbp.tables.numbers import parse_number
 from nlbp.tables.table import Column, Table, listed
@@ -19,6 +20,52 @@ Missing = Literal["drop", "fill"]
 Fills = Mapping[str, float | str]
 
 REMEDY = "Give --missing drop to leave such rows out, or --missing fill to fill them in"
+_ROWS_SHOWN = 6
+
+
+def without_codes(table: Table, columns: Sequence[str], codes: Sequence[float] | None) -> Table:
+    """The table with these codes made missing. With None, one that seems to hold any is refused."""
+    names = list(dict.fromkeys(map(table.find, columns)))
+    if codes is None:
+        if found := suspects(table, names):
+            raise _codes_refused(table, names, found)
+        return table
+    masks = _holding(table, names, codes)
+    emptied = {name: _emptied(table.columns[name], mask) for name, mask in masks.items()}
+    return replace(table, columns={**table.columns, **emptied}) if emptied else table
+
+
+def _holding(table: Table, names: Sequence[str], codes: Sequence[float]) -> dict[str, np.ndarray]:
+    masks = {}
+    for name in names if codes else ():
+        column = table.columns[name]
+        # An array of single precision holds only the number nearest to −999.9.
+        with np.errstate(over="ignore"):
+            held = np.array(codes, np.float32 if column.cells.dtype == np.float32 else np.float64)
+        if (mask := np.isin(column.numbers(), held)).any():
+            masks[name] = mask
+    return masks
+
+
+def _emptied(column: Column, rows: np.ndarray) -> Column:
+    if column.spellings:
+        return _filled(column, rows, "")
+    cells = np.where(rows, np.nan, column.numbers())
+    return replace(column, cells=cells, absent=column.missing() | rows)
+
+
+def _codes_refused(table: Table, names: Sequence[str], codes: Sequence[float]) -> NlbpError:
+    masks = _holding(table, names, codes)
+    rows = table.row_numbers[np.logical_or.reduce(list(masks.values()))]
+    shown = ", ".join(map(str, rows[:_ROWS_SHOWN])) + " and more" * (len(rows) > _ROWS_SHOWN)
+    where = f"row {shown}" if len(rows) == 1 else f"{len(rows):,} rows ({shown})"
+    values = list(map(spelt_code, codes))
+    return NlbpError(
+        f"{table.source}: {' and '.join(values)} in {where} of {listed(masks)} "
+        f"{'looks like a code' if len(codes) == 1 else 'look like codes'} for no reading. "
+        f"If so, give --missing-codes={','.join(values)} with --missing drop or --missing fill. "
+        "If not, give --missing-codes none"
+    )
 
 
 def refuse_missing(table: Table, names: Sequence[str], remedy: str = REMEDY) -> None:
