@@ -19,7 +19,7 @@ from nlbp_hdl.formats import NOISE_BITS, Formats
 from nlbp_hdl.job import MOST_LEVELS
 from nlbp_sim import TANH, Epoch, Network, Patterns, Rule, State
 from nlbp_sim.floating import Analog, FloatModel, Reference
-from nlbp_sim.floating.reference import to_levels
+from nlbp_sim.floating.reference import RealArithmetic
 from nlbp_sim.golden import Arithmetic, GoldenModel
 from nlbp_sim.golden.probe import Probe
 from nlbp_sim.twin import FixedModel
@@ -126,7 +126,9 @@ def test_the_rounder_is_unbiased_and_picks_a_neighbouring_level(code, top, level
     allowed = np.array([0, *(sign / 2**level for level in range(levels) for sign in (1, -1))])
     assert set(rounded) == {allowed[allowed <= exact].max(), allowed[allowed >= exact].min()}
     assert rounded.mean() == exact
-    assert (to_levels(deltas / 2**top, levels, EVERY_NOISE) == rounded).all()
+    assert (
+        RealArithmetic().rounder(SIGNAL.decode(deltas), top, levels, EVERY_NOISE) == rounded
+    ).all()
 
 
 @given(st.integers(1, 9), st.lists(st.integers(1, 4), min_size=1, max_size=3))
@@ -138,9 +140,9 @@ def test_a_sweep_uses_the_weights_at_its_start_and_the_patterns_own_inputs(patte
     model, sums, updates = GoldenModel(case.network, case.rule, Formats()), [], []
     synapse_sum, update = model.core.synapse_sum, model._update
 
-    def watched_sum(weights, signals):
+    def watched_sum(weights, signals, *to):
         sums.append((weights.copy(), signals))
-        return synapse_sum(weights, signals)
+        return synapse_sum(weights, signals, *to)
 
     def watched_update(matrix, columns, below, delta, step):
         update(matrix, columns, below, delta, step)

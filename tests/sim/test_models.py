@@ -13,7 +13,6 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_sim import TANH, Epoch, Network, Patterns, Rule, State
 from nlbp_sim.floating import Analog, Circuit, FloatModel, Reference
-from nlbp_sim.floating.analog import differential_pair
 from nlbp_sim.generators import key, negative, shuffle, xorshift
 from nlbp_sim.golden import GoldenModel
 from nlbp_sim.twin import FixedModel
@@ -182,6 +181,15 @@ def test_mismatch_makes_a_false_delta_that_compensation_removes(analog, kind):
 def test_a_shared_block_needs_no_matching():
     assert drift(Analog("sampled", gain=0.1, offset=0.1)) < 1e-7
     assert drift(Analog("sampled", noise=0.01)) > 1e-4
+
+
+def differential_pair(volts, tail, area_ratio=1.0, thermal_volts=0.025865):
+    """The difference of a bipolar pair's collector currents.
+
+    It is `tail` × tanh(h + offset), with h in units of twice the thermal voltage. So a mismatch of
+    the tail current is `Analog.gain`, and one of the transistors' areas is twice `Analog.offset`.
+    """
+    return tail * np.tanh(np.asarray(volts) / (2 * thermal_volts) + np.log(area_ratio) / 2)
 
 
 def test_the_pair_model_follows_transistors_in_ngspice(tmp_path):

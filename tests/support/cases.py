@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from nlbp_hdl.config import CoreConfig
+from nlbp_hdl.curves import SOFTMAX
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import MOST_LEVELS
 from nlbp_sim.backend import Backend, Epoch, State
-from nlbp_sim.curves import LOGISTIC, RELU, TANH, Curve
+from nlbp_sim.curves import LEAKY_RELU, LOGISTIC, RELU, TANH, Curve
 from nlbp_sim.network import Network
 from nlbp_sim.patterns import Data, Patterns, Text
 from nlbp_sim.rule import Rule
@@ -139,6 +140,28 @@ def random_late_case(
         epochs = (replace(each, etas=tuple(eta / 4 for eta in each.etas)) for each in case.epochs)
         case = replace(case, epochs=tuple(epochs))
     return replace(case, rule=rule)
+
+
+def with_additions(case: Case) -> Case:
+    """The same job with a curve for each layer, and mostly a softmax, a skip path or both."""
+    random, network = np.random.default_rng([case.seed, 5]), case.network
+    curves = [TANH, LOGISTIC, RELU, LEAKY_RELU, network.activation]
+    *hidden, last = network.layers
+    hidden = [replace(layer, curve=curves[random.integers(len(curves))]) for layer in hidden]
+    rule = case.rule
+    if last.units > 1 and random.random() < 0.6:
+        last, rule = replace(last, curve=SOFTMAX), replace(rule, cost="entropic")
+    skip = bool(hidden) and random.random() < 0.6
+    network = Network.of(
+        network.sizes[0], [*hidden, last], network.iterations, network.tolerance, skip
+    )
+    start = case.start
+    if start and skip:
+        extra = random.uniform(-1.2, 1.2, (2, *network.topology.matrices[-1].shape)) * case.bound
+        start = State(
+            [*start.weights, extra[0]], start.velocities and [*start.velocities, extra[1]]
+        )
+    return replace(case, network=network, rule=rule, start=start)
 
 
 def _data(random: np.random.Generator, count: int, outputs: int, reach: float, widest: int) -> Data:

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nlbp_hdl.errors import NlbpError
-from nlbp_hdl.formats import Reals
 
 from ..generators import key
 
@@ -70,14 +68,3 @@ class Analog:
             errors["scale"] = 1 + self.sampling * shared * drawn["scale"]
             errors["shift"] = self.sampling * shared * swing * drawn["shift"]
         return errors
-
-
-def differential_pair(
-    volts: ArrayLike, tail: float, area_ratio: float = 1.0, thermal_volts: float = 0.025865
-) -> Reals:
-    """The difference of a bipolar pair's collector currents.
-
-    It is `tail` × tanh(h + offset), with h in units of twice the thermal voltage. So a mismatch of
-    the tail current is `Analog.gain`, and one of the transistors' areas is twice `Analog.offset`.
-    """
-    return tail * np.tanh(np.asarray(volts) / (2 * thermal_volts) + np.log(area_ratio) / 2)

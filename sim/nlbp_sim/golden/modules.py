@@ -5,9 +5,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nlbp_hdl.curves import (
+    EXPONENTIALS,
+    RECIPROCALS,
+    SOFTMAX_ENTRY,
+    SOFTMAX_FRACTION,
+    SOFTMAX_INDEX_BITS,
+)
 from nlbp_hdl.formats import NOISE_BITS, Fixed, Formats, Integers
 
 from ..neuron_rule import CENTRAL, FORWARD, NeuronRule
+
+_SIGNAL = Formats().signal
 
 
 def rounded(value: Integers, bits: int) -> Integers:
@@ -22,6 +31,10 @@ class Arithmetic:
     formats: Formats
     saturations: Counter[str] = field(default_factory=Counter)
 
+    @property
+    def one(self) -> int:
+        return self.formats.signal.one
+
     def saturate(self, value: Integers, to: Fixed, kind: str) -> Integers:
         limited = np.minimum(np.maximum(value, to.lowest), to.highest)
         self.saturations[kind] += int(np.count_nonzero(limited != value))
@@ -31,6 +44,16 @@ class Arithmetic:
         """V = g(h) (eq. 1)."""
         signal = self.formats.signal
         return entries[(field - signal.lowest) >> (signal.width - self.formats.index_bits)]
+
+    def softmax(self, fields: Integers) -> Integers:
+        """exp(h − max h) by one table, and 1 over their sum by another."""
+        signal, fraction = self.formats.signal, SOFTMAX_ENTRY.fraction
+        coarse = fields >> signal.fraction - SOFTMAX_FRACTION
+        powers = EXPONENTIALS[np.minimum(coarse.max() - coarse, len(EXPONENTIALS) - 1)]
+        total = int(powers.sum())
+        leading = total.bit_length() - 1
+        reciprocal = RECIPROCALS[(total >> leading - SOFTMAX_INDEX_BITS) - len(RECIPROCALS)]
+        return rounded(powers * reciprocal, fraction + leading - signal.fraction)
 
     def neuron_add(self, stored: Integers, total: Integers) -> Integers:
         return self.saturate(stored + total, self.formats.signal, "nudge")
@@ -56,13 +79,13 @@ class Arithmetic:
         product = self.table(slopes, field) * error
         return self.saturate(rounded(product, signal.fraction), signal, "nudge")
 
-    def synapse_sum(self, weights: Integers, signals: Integers) -> Integers:
+    def synapse_sum(self, weights: Integers, signals: Integers, to: Fixed = _SIGNAL) -> Integers:
         """h = Σ w V (eq. 1), or going backward ε = Σ δ w (eq. 23).
 
         It is exact, and rounded and saturated once: its order cannot matter.
         """
         total = rounded(weights @ signals, self.formats.weight.fraction)
-        return self.saturate(total, self.formats.signal, "sum")
+        return self.saturate(total, to, "sum")
 
     def synapse_update(
         self, weights: Integers, products: Integers, noise: Integers | None = None

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from nlbp_hdl.formats import Integers
-from nlbp_hdl.job import Matrix
+from nlbp_hdl.layers import Matrix
 
-from .model import GoldenModel, InFlight, Step
+from ..plain.sums import Step
+from .model import GoldenModel
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Seen:
 class Probe(GoldenModel):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.layers = [Seen() for _ in range(self.topology.layers)]
+        self.layers = [Seen() for _ in self.stack]
 
     def _activate(self, layer: int, field: Integers) -> Integers:
         self.layers[layer].values["h"].append(field)
@@ -36,22 +37,18 @@ class Probe(GoldenModel):
         self.layers[layer].values["ε"].append(error)
         return super()._delta(layer, field, error)
 
-    def _late_delta(self, layer: int, pattern: InFlight) -> Integers:
-        delta = super()._late_delta(layer, pattern)
-        if self.late_layers[layer][1]:
-            # A rounded δ counts in units of its largest level, and the others are signals.
-            largest = 1 << pattern.step.learning.layers[layer].top
-            signal = self.formats.signal
-            self.layers[layer].values["δ"].append(
-                np.minimum(delta * largest // signal.one, signal.highest)
-            )
+    def _round(self, layer: int, delta: Integers, step: Step) -> Integers:
+        delta, signal = super()._round(layer, delta, step), self.formats.signal
+        # A rounded δ counts in units of its largest level, and the others are signals.
+        codes = (delta << step.learning.layers[layer].top) // signal.one
+        self.layers[layer].values["δ"].append(np.minimum(codes, signal.highest))
         return delta
 
     def _update(
         self, matrix: Matrix, columns: Integers, below: Integers, delta: Integers, step: Step
     ) -> None:
         seen, learning = self.layers[matrix.layer], step.learning
-        if not self.late_layers[matrix.layer][1]:
+        if not self.stack[matrix.layer].levels:
             seen.values["δ"].append(delta)
         store = self.pending if learning.pending else self.weights
         before = store[matrix][:, columns]

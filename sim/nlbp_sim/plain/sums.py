@@ -1,0 +1,61 @@
+"""What a kind of layer must say: its three sums."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from nlbp_hdl.formats import Integers
+from nlbp_hdl.job import Learning
+from nlbp_hdl.layers import Layer, Matrix
+
+from ..model import Core, Values
+
+Weights = dict[Matrix, Values]
+
+
+@dataclass
+class Flight:
+    """A pattern, from its forward sums to its last update."""
+
+    #: The inputs that it has, and their values.
+    indices: Integers
+    inputs: Values
+    #: Each layer's h and V.
+    fields: list[Values] = field(default_factory=list)
+    activities: list[Values] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One pattern's rates, and its draw from the generator."""
+
+    learning: Learning
+    noise: int
+
+    def gain(self, layer: int) -> Any:
+        return self.learning.layers[layer].gain.signed(self.noise >> 31 != 0)
+
+    def rate(self, layer: int) -> Any:
+        return self.learning.layers[layer].rate.signed(self.noise >> 31 != 0)
+
+
+@dataclass
+class Sums(ABC):
+    layer: Layer
+    matrices: list[Matrix]
+    core: Core
+
+    @abstractmethod
+    def forward(self, weights: Weights, flight: Flight) -> Values:
+        """h (eq. 1), from the layers below."""
+
+    @abstractmethod
+    def backward(self, weights: Weights, flight: Flight, delta: Values) -> Values:
+        """The ε of the layer below (eq. 23)."""
+
+    @abstractmethod
+    def update(
+        self, flight: Flight, delta: Values
+    ) -> Iterator[tuple[Matrix, Integers, Values, Values]]:
+        """Each matrix, the columns that change, and the V and δ whose products change them."""
