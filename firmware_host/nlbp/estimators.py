@@ -13,6 +13,7 @@ from nlbp.prediction import outputs
 from nlbp.runs.run import Run
 from nlbp.tables import Table, TableCoding, Task, table_from_arrays
 from nlbp.tables.arrays import INPUT, TARGET
+from nlbp.tables.outside import Outside
 from nlbp.training.activation import choose_curve
 from nlbp.training.datasets import Dataset
 from nlbp.training.plan import make_plan
@@ -49,6 +50,10 @@ class _Estimator(BaseEstimator):
 
     After fitting, `run_` is the trained `Run`. `partial_fit` learns one epoch at the first rate,
     and keeps the scaling of the inputs that its first call saw.
+
+    scikit-learn's scorers take no NaN, so by default a row that is out of range gets the answer of
+    the range's edge, with a warning. `outside` may be "refuse", "clip" for no warning, or for a
+    regressor "nan". `rows_outside` says which rows they are.
     """
 
     _task: Task
@@ -65,15 +70,20 @@ class _Estimator(BaseEstimator):
         batch: int | str = 1,
         seed: int = 0,
         backend: str = "fixed",
+        outside: str = "warn",
         options: dict[str, Any] | None = None,
     ) -> None:
         self.hidden, self.activation, self.epochs = hidden, activation, epochs
         self.eta, self.eta_final, self.momentum, self.batch = eta, eta_final, momentum, batch
         self.seed, self.backend, self.options = seed, backend, options
+        self.outside = outside
 
     def _settings(self) -> Settings:
         parameters = self.get_params()
         options = parameters.pop("options") or {}
+        choices = ["warn", "refuse", "clip", *["nan"] * (self._task == "regression")]
+        if parameters.pop("outside") not in choices:
+            raise ValueError(f"outside must be one of {choices}, not {self.outside!r}")
         return Settings(**parameters | {"monitor": "off"} | options)
 
     def _hardware(self) -> Hardware:
@@ -97,7 +107,9 @@ class _Estimator(BaseEstimator):
     def _partial_fit(self, x: Reals, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         known: Run | None = getattr(self, "run_", None)
         if known:
-            data = Dataset(self._coding, self._coding.encode(_table(x, y)[0]))
+            table = _table(x, y)[0]
+            self._heed(Outside.of(self._coding, table, np.arange(len(table)), None))
+            data = Dataset(self._coding, self._coding.encode(table))
         else:
             data, self.loss_curve_ = self._dataset(x, y, classes), []
         with self._hardware() as hardware:
@@ -116,10 +128,28 @@ class _Estimator(BaseEstimator):
         assert isinstance(self.run_.coding, TableCoding)
         return self.run_.coding
 
-    def _outputs(self, x: ArrayLike) -> Reals:
+    def rows_outside(self, X: ArrayLike) -> NDArray[np.bool_]:
+        """Which rows are out of the network's range."""
+        return self._forward(X)[1].mask
+
+    def _forward(self, x: ArrayLike) -> tuple[Reals, Outside]:
         check_is_fitted(self)
-        table = table_from_arrays(validate_data(self, x, reset=False))
-        return outputs(self.run_, self._coding.encode(table, targets=False), self._hardware())
+        table, coding = table_from_arrays(validate_data(self, x, reset=False)), self._coding
+        activities = outputs(self.run_, coding.encode(table, targets=False), self._hardware())
+        return activities, Outside.of(coding, table, np.arange(len(table)), activities)
+
+    def _outputs(self, x: ArrayLike) -> Reals:
+        activities, beyond = self._forward(x)
+        if self.outside == "nan":
+            return np.where(beyond.mask[:, None], np.nan, activities)
+        self._heed(beyond)
+        return activities
+
+    def _heed(self, beyond: Outside) -> None:
+        if self.outside == "refuse":
+            beyond.refuse()
+        if self.outside != "clip":
+            beyond.warn("They are clipped to its edge: see `outside` and `rows_outside`")
 
 
 class NlbpClassifier(ClassifierMixin, _Estimator):

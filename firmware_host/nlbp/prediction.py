@@ -16,15 +16,30 @@ from nlbp.nettalk.speech import split_text, to_ipa
 from nlbp.runs.files import load_run
 from nlbp.runs.run import Run
 from nlbp.tables import Table, TableCoding, read_table, table_from_arrays
+from nlbp.tables.codes import parse_codes
 from nlbp.tables.matching import matched
-from nlbp.tables.missing import REMEDY, drop_missing, fill_missing, refuse_missing, warn_of_filling
+from nlbp.tables.missing import (
+    REMEDY,
+    drop_missing,
+    fill_missing,
+    refuse_missing,
+    warn_of_filling,
+    without_codes,
+)
+from nlbp.tables.outside import Outside
 from nlbp.tables.series import Windows, usable_ends
 from nlbp.tables.table import folded
+from nlbp.training.fields import flag
 from nlbp.training.pieces import outputs_of
+from nlbp.training.reading_settings import ReadingSettings
+from nlbp.training.settings import Settings
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 from nlbp_sim.patterns import Data, Patterns
 from nlbp_sim.rule import Rule
+
+#: The settings of `train` that say how to take the rows.
+_HANDLING = {*ReadingSettings.model_fields, "missing", "missing_codes"}
 
 
 class Predicted(NamedTuple):
@@ -42,21 +57,26 @@ def predict(
     port: str | None = None,
     baud: int | None = None,
     ipa: bool = False,
-    decimal: str | None = None,
-    header: str | None = None,
-    encoding: str | None = None,
+    outside: str | None = None,
     missing: str | None = None,
+    missing_codes: str | Sequence[float] | None = None,
+    **reading: Any,
 ) -> list[dict[str, Any]]:
     """What `nlbp predict --json` gives as `predictions`.
 
     A network of words takes text, a list of words, or a text file's `Path`. One of a table takes
     a file's `Path`, or an array with its columns in their order of training. By default a run
     that was trained on `float` uses that, and any other uses `fixed`.
+
+    A row that is out of range has None for its value, unless `outside` is "clip" or "refuse".
+    `missing_codes` replace those of the run.
+    `reading` are `train`'s settings for reading a table: `encoding`, `header`, `decimal`,
+    `separator` and `sheet`.
     """
     run = run if isinstance(run, Run) else load_run(run)
     hardware = hardware_for(run, backend, board, port, baud)
-    reading = {"decimal": decimal, "header": header, "encoding": encoding}
-    return predicted(run, inputs, hardware, reading, missing, ipa=ipa).predictions
+    handling = {"missing": missing, "missing_codes": missing_codes, **reading}
+    return predicted(run, inputs, hardware, handling, outside, ipa=ipa).predictions
 
 
 def hardware_for(
@@ -69,17 +89,25 @@ def predicted(
     run: Run,
     inputs: Any,
     hardware: Hardware,
-    reading: dict[str, Any],
-    missing: str | None,
+    handling: dict[str, Any],
+    outside: str | None,
     ipa: bool = False,
     keep: bool = False,
 ) -> Predicted:
-    """`reading` is for `read_table`. Only with `keep` does `beside` hold anything."""
-    coding = run.coding
+    """`handling` has settings of `_HANDLING`. Only with `keep` does `beside` hold anything."""
+    for name in handling.keys() - _HANDLING:
+        raise TypeError(f"predict() got an unexpected keyword argument {name!r}")
+    if outside not in (None, "refuse", "clip"):
+        raise NlbpError(f"--outside takes refuse or clip, and not {outside!r}")
+    coding, settings = (
+        run.coding,
+        Settings(**{k: v for k, v in handling.items() if k != "missing_codes"}),
+    )
     if isinstance(coding, Coding):
-        if reading["decimal"] or reading["header"] or missing:
-            raise NlbpError("--decimal, --header and --missing are for a network of a table")
-        words = _words(inputs, reading["encoding"])
+        for name, value in (handling | {"outside": outside}).items():
+            if value is not None and name != "encoding":
+                raise NlbpError(f"{flag(name)} is for a network of a table")
+        words = _words(inputs, settings.encoding)
         entries = coding.decode(words, outputs(run, coding.encode_words(words), hardware))
         return Predicted([asdict(e) | ({"ipa": to_ipa(e)} if ipa else {}) for e in entries], {})
     if coding is None:
@@ -88,20 +116,41 @@ def predicted(
         )
     if ipa:
         raise NlbpError("this network predicts from a table, so it has no pronunciations")
-    table = _table(run, coding, inputs, reading, keep)
+    table, missing = _table(run, coding, inputs, settings, keep), settings.missing
+    codes = parse_codes(handling.get("missing_codes"))
+    codes = coding.missing_codes if codes is None else codes
+    # A few new rows do not show what is usual, so no code is looked for. One would be outside.
+    table = without_codes(table, coding.input_columns, codes or ())
     table, rows, patterns = _patterns(coding, table, missing or _usual_remedy(run))
     activities = outputs(run, patterns, hardware)
-    predictions = coding.decode(activities)
+    beyond = Outside.of(coding, table, rows, activities)
+    predictions = _answers(activities, beyond, outside)
     extra: dict[str, Any] = {}
     if coding.reconstructs:
         errors = activities - coding.targets(table)[rows]
         extra["reconstruction_error"] = np.sqrt(np.mean(errors**2, axis=1))
     if coding.series or missing == "drop":
         extra["row"] = table.row_numbers[rows]
-    for name, values in extra.items():
-        for prediction, value in zip(predictions, values.tolist(), strict=True):
+    marks = {name: values.tolist() for name, values in extra.items()} | {"outside": beyond.names()}
+    for name, values in marks.items():
+        for prediction, value in zip(predictions, values, strict=True):
             prediction[name] = value
     return Predicted(predictions, _beside(table, coding, rows) if keep else {})
+
+
+def _answers(activities: Reals, beyond: Outside, outside: str | None) -> list[dict[str, Any]]:
+    coding = beyond.coding
+    if outside == "refuse":
+        beyond.refuse()
+    predictions = coding.decode(activities)
+    if outside is None and coding.regression:
+        beyond.warn("They get no value: --outside clip gives that of the range's edge")
+        for place in np.flatnonzero(beyond.mask):
+            blank = {"values": dict.fromkeys(coding.target_columns)}
+            predictions[place] = blank if coding.more_targets else {"value": None}
+    elif outside is None:
+        beyond.warn("Their classes are those of the range's edge, and are marked `outside`")
+    return predictions
 
 
 def _usual_remedy(run: Run) -> str | None:
@@ -109,9 +158,7 @@ def _usual_remedy(run: Run) -> str | None:
     return "fill" if run.settings.get("missing") == "fill" else None
 
 
-def _table(
-    run: Run, coding: TableCoding, inputs: Any, reading: dict[str, Any], keep: bool
-) -> Table:
+def _table(run: Run, coding: TableCoding, inputs: Any, settings: Settings, keep: bool) -> Table:
     if not isinstance(inputs, Path | str):
         placeholders = [f"x{place}" for place in range(len(coding.columns))]
         return table_from_arrays(inputs, names=placeholders).renamed(coding.input_columns)
@@ -124,7 +171,8 @@ def _table(
         part="test",
         known=coding.input_columns,
         keeps=lambda name: keep and folded(name) not in used,
-        **reading | {"decimal": reading["decimal"] or run.settings.get("decimal")},
+        **dict(settings.only(ReadingSettings))
+        | {"decimal": settings.decimal or run.settings.get("decimal")},
     )
     return matched(table, coding, targets=False)
 
@@ -134,8 +182,6 @@ def _patterns(
 ) -> tuple[Table, NDArray[np.intp], Patterns]:
     """The table as it was used, the rows that get a prediction, and their patterns."""
     names, series = coding.input_columns, coding.series
-    if missing not in (None, "drop", "fill"):
-        raise NlbpError(f"--missing takes drop or fill, and not {missing!r}")
     if missing is None:
         only_drop = "Give --missing drop to leave such rows out"
         refuse_missing(table, names, REMEDY if coding.origin else only_drop)

@@ -1,5 +1,6 @@
 """ONNX files in the forms that exporters write, each held to onnxruntime's answers."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler
 
 import nlbp as api
-from nlbp.exchange import read
+from nlbp.exchange import read, refuse_foreign_model
 from support.tables import joined, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -233,6 +234,48 @@ def test_a_damaged_file_gives_a_message_or_a_network(share, length, junk):
         assert imported(np.arange(9) % 3, X[:9]).summary["network"] == "4-4-3"
     except api.NlbpError as error:
         assert "net.onnx" in str(error)
+
+
+@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.integers(0, 99), st.sampled_from([12, 18]))
+def test_lopsided_relu_layers_are_rescaled_and_not_clipped(monkeypatch, seed, bits):
+    first, second = 10 ** np.random.default_rng(seed).uniform(-3, 3, (2, 4)).astype("f")
+    for name, weights in {
+        "w1": CONSTANTS["w"] * first,
+        "b1": CONSTANTS["b"] * first,
+        "w2": CONSTANTS["u"] / first[:, None] * second,
+        "w3": CONSTANTS["lone"] / second[:, None],
+    }.items():
+        monkeypatch.setitem(CONSTANTS, name, weights)
+    wanted = network(["Gemm . w1 b1", "Relu .", "Gemm . w2", "Relu .", "Gemm . w3"])
+    found = imported(wanted, backend="fixed", task="regression", weight_bits=bits).summary
+    assert found["quantisation"]["clipped_weights"] == 0
+    assert found["train_rmse"] < 0.02 * wanted.std()
+
+
+def test_an_imported_relu_has_room_for_rows_beyond_those_that_it_saw():
+    wanted = network(["Mul . forty", "Gemm . w b", "Relu .", "Gemm . lone"])
+    run = imported(wanted[:40], X[:40], task="regression").run
+    found = [row["value"] for row in api.predict(run, X)]
+    np.testing.assert_allclose(found, wanted[:, 0], atol=1e-3 * wanted.std())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("model.tflite", b"\x1c\0\0\0TFL3", "TFLite.*tf2onnx"),
+        ("model.onnx", b"\x1c\0\0\0TFL3", "TFLite.*tf2onnx"),
+        ("model.h5", b"\x89HDF\r\n", "Keras.*model.export"),
+        ("model.KERAS", b"PK\3\4", "Keras.*model.export"),
+        ("model.bin", b"PK\3\4" + bytes(26) + b"model/data.pkl", "PyTorch.*torch.onnx.export"),
+        ("model", pickle.dumps({}), "pickle.*skl2onnx"),
+        ("model.txt", b"1 2 3", "is a file.*ONNX"),
+    ],
+)
+def test_another_kind_of_model_is_named_with_its_way_to_onnx(name, content, message):
+    Path(name).write_bytes(content)
+    with pytest.raises(api.NlbpError, match=message):
+        refuse_foreign_model(Path(name))
 
 
 def test_the_manual_lists_the_operators():

@@ -1,24 +1,12 @@
 """Files are written whole or not at all."""
 
 import os
-import resource
 import stat
-from contextlib import contextmanager
 
 import pytest
 
 from nlbp.writing import write_together, write_whole
-
-
-@contextmanager
-def room_for(size):
-    """A write past this size fails part of the way, as on a full disk."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+from support.disk import room_for
 
 
 def test_a_full_disk_leaves_every_old_file_and_nothing_else(tmp_path):

@@ -6,18 +6,19 @@ from typing import Annotated, Any
 
 import typer
 
-from .options import AsJson, aligned
+from .options import AsJson, Overwrite, aligned
 
 
 def compare(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Run folders.")],
     plot: Annotated[Path, typer.Option(help="The learning curves' file.")] = Path("compare.png"),
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Show the settings in which runs differ beside their results, and overlay their curves."""
     from nlbp.runs import comparison
 
-    found = comparison.compare(folders, plot)
+    found = comparison.compare(folders, plot, overwrite=overwrite)
     if as_json:
         typer.echo(json.dumps(found))
         return

@@ -8,7 +8,7 @@ import typer
 
 from nlbp_hdl.errors import NlbpError
 
-from .options import AsJson, Encoding
+from .options import AsJson, Encoding, Overwrite
 
 app = typer.Typer(help="Fetch the NETtalk corpus, or make a lexicon.", no_args_is_help=True)
 
@@ -36,7 +36,9 @@ def align(
     out: Annotated[
         Path | None, typer.Option(help="The lexicon to write.", show_default="FILE's stem + .data")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace an existing lexicon.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", "--force", help="Replace an existing file.")
+    ] = False,
     encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
@@ -44,12 +46,13 @@ def align(
     from nlbp.nettalk.align import align_file
     from nlbp.nettalk.lexicon import write_lexicon
     from nlbp.notices import gathered_warnings
+    from nlbp.replacing import Purpose
 
     out = out or Path(f"{file.stem}.data")
     if out.exists() and out.samefile(file):
         raise NlbpError(f"the lexicon would replace {file}: choose another --out")
-    if out.exists() and not force:
-        raise NlbpError(f"{out} exists: choose another --out, or add --force")
+    # Users write lexicons too, and nothing tells theirs from ours.
+    Purpose("to be replaced unasked", lambda _: False).check(out, overwrite)
     with gathered_warnings() as warnings:
         entries, skipped = align_file(file, encoding)
     write_lexicon(out, entries)
@@ -65,8 +68,9 @@ def rebuild(
     cmudict: Annotated[Path, typer.Argument(help="cmudict.dict")],
     scowl: Annotated[Path, typer.Argument(help="The folder of SCOWL's word lists.")],
     out: Annotated[Path, typer.Option(help="The lexicon to write.")],
+    overwrite: Overwrite = False,
 ) -> None:
     """Make the embedded lexicon again from its sources."""
     from nlbp.nettalk.embed import rebuild_lexicon
 
-    print(f"Wrote {len(rebuild_lexicon(cmudict, scowl, out)):,} words to {out}")
+    print(f"Wrote {len(rebuild_lexicon(cmudict, scowl, out, overwrite)):,} words to {out}")

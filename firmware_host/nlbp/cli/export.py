@@ -9,13 +9,17 @@ import typer
 from nlbp_hdl.errors import NlbpError
 
 from .engines import Cycles, Delay, Engine, ErrorLevels, Rule
-from .options import AsJson, Board
+from .options import AsJson, Board, Overwrite
 from .progress import tool_progress
 
 
 def export(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="A run folder.")] = None,
     onnx: Annotated[Path | None, typer.Option(help="Write the run's network as ONNX.")] = None,
+    count_outside: Annotated[
+        bool,
+        typer.Option("--count-outside", help="Give the ONNX graph an output of clipped inputs."),
+    ] = False,
     verilog: Annotated[
         Path | None, typer.Option(help="Write the core, with a C header and a testbench beside it.")
     ] = None,
@@ -47,6 +51,7 @@ def export(
     error_levels: ErrorLevels = None,
     board: Board = None,
     rule: Rule = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a board's core as Verilog, or a trained network as Verilog or ONNX."""
@@ -59,6 +64,8 @@ def export(
         raise NlbpError("give DIR with --onnx or --verilog, or --board with --verilog")
     if (board and onnx) or ((lanes or wishbone) and not (folder and verilog)):
         raise NlbpError("--onnx needs DIR, and --lanes and --wishbone need DIR and --verilog")
+    if count_outside and not onnx:
+        raise NlbpError("--count-outside needs --onnx")
     options: dict[str, Any] = {
         "engine": None if engine.lower() == "programmable" else engine.lower(),
         "cycles": cycles,
@@ -73,15 +80,17 @@ def export(
     if lanes and "engine" in options:
         raise NlbpError("--lanes is for the programmable core; a pipeline is sized by --cycles")
     written: dict[str, object] = {}
+    common: dict[str, Any] = {"count_outside": count_outside, "overwrite": overwrite}
     with gathered_warnings() as warnings:
         run = with_rule(folder, rule) if folder else None
         if board and verilog:
-            written |= nlbp.export_core(board, verilog, rule=rule)
-        if run and verilog:
+            written = nlbp.export_core(board, verilog, rule=rule, overwrite=overwrite)
+        elif run and verilog:
             with tool_progress() as options["progress"]:
-                written |= nlbp.export_network(run, verilog, lanes or 4, wishbone, **options)
-        if run and onnx:
-            written["onnx"] = str(nlbp.export_onnx(run, onnx))
+                options |= common | {"onnx": onnx}
+                written = nlbp.export_network(run, verilog, lanes or 4, wishbone, **options)
+        elif run and onnx:
+            written = {"onnx": str(nlbp.export_onnx(run, onnx, **common))}
     _show(written, warnings, as_json)
 
 
@@ -91,6 +100,7 @@ def import_weights(
         Path, typer.Argument(metavar="FILE", help="The words of a save, as bytes or as text.")
     ],
     out: Annotated[Path, typer.Option(metavar="NEW", help="The run folder to make.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in NEW.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make a run folder from the weights that a CPU saved from an export."""
@@ -98,7 +108,7 @@ def import_weights(
     from nlbp.notices import gathered_warnings
 
     with gathered_warnings() as warnings:
-        run = ip.import_weights(folder, saved, out)
+        run = ip.import_weights(folder, saved, out, overwrite=overwrite)
     _show({"folder": str(out), "weights_sha256": run.weights_sha256}, warnings, as_json)
 
 

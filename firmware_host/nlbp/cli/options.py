@@ -13,11 +13,12 @@ Port = Annotated[
     str | None, typer.Option(metavar="DEVICE", help="The serial port.", show_default="the only one")
 ]
 Baud = Annotated[int | None, typer.Option(min=1, help="Its rate.", show_default="3000000")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a file that nlbp did not write for this.")
+]
 Encoding = Annotated[
     str | None,
-    typer.Option(
-        metavar="NAME", help="The file's encoding.", show_default="UTF-8, UTF-16 or Windows-1252"
-    ),
+    typer.Option(metavar="NAME", help="The file's encoding.", show_default="what its bytes show"),
 ]
 
 

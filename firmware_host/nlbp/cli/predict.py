@@ -2,19 +2,31 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from nlbp_hdl.errors import NlbpError
 
 from .engines import Rule
-from .options import AsJson, Baud, Board, Encoding, Port
+from .options import AsJson, Baud, Board, Encoding, Overwrite, Port
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="The table's decimal mark.")]
 Header = Annotated[
     str | None, typer.Option(metavar="yes|no", help="Whether the table's first row holds names.")
+]
+Separator = Annotated[
+    str | None, typer.Option(metavar="CHARACTER|tab|space", help="What parts a row's cells.")
+]
+Sheet = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A workbook's sheet, or a file's variable.")
+]
+MissingCodes = Annotated[
+    str | None,
+    typer.Option(
+        metavar="V[,V…]|none", help="Numbers that stand for no reading.", show_default="the run's"
+    ),
 ]
 Missing = Annotated[
     str | None,
@@ -31,9 +43,21 @@ def predict(
     output: Annotated[
         Path | None, typer.Option(help="Write the predictions as CSV, with the other columns.")
     ] = None,
+    overwrite: Overwrite = False,
+    outside: Annotated[
+        str | None,
+        typer.Option(
+            metavar="refuse|clip",
+            help="What to do with a row beyond the inputs' range.",
+            show_default="mark it, and give it no value",
+        ),
+    ] = None,
     decimal: Decimal = None,
     header: Header = None,
+    separator: Separator = None,
+    sheet: Sheet = None,
     missing: Missing = None,
+    missing_codes: MissingCodes = None,
     encoding: Encoding = None,
     ipa: Annotated[bool, typer.Option("--ipa", help="Give pronunciations in IPA too.")] = False,
     wav: Annotated[Path | None, typer.Option(help="Speak the words into this file.")] = None,
@@ -50,16 +74,23 @@ def predict(
 ) -> None:
     """Use a trained network on words, running text or a table."""
     from nlbp import prediction
-    from nlbp.nettalk.speech import speak
+    from nlbp.nettalk.speech import SPEECH, speak
     from nlbp.notices import gathered_warnings
+    from nlbp.prediction_forms import PREDICTIONS, as_line, save
+    from nlbp.replacing import Output, check_outputs
     from nlbp.runs.files import load_run
-    from nlbp.tables import TableCoding, write_predictions
+    from nlbp.tables import TableCoding
+    from nlbp.writing import write_whole
 
     if words and file:
         raise NlbpError("give words or --input, not both")
     for written in filter(None, (output, wav)):
-        if file and written.exists() and written.samefile(file):
+        if file and written.is_file() and written.samefile(file):
             raise NlbpError(f"{written} is the input, and would be overwritten")
+    purposes = (output, PREDICTIONS), (wav, SPEECH)
+    check_outputs([Output(path, b"", purpose) for path, purpose in purposes if path], overwrite)
+    handling = {"decimal": decimal, "header": header, "separator": separator, "sheet": sheet}
+    handling |= {"encoding": encoding, "missing": missing, "missing_codes": missing_codes}
     with gathered_warnings() as warnings:
         run = load_run(folder)
         if isinstance(run.coding, TableCoding) and (not file or wav):
@@ -70,24 +101,20 @@ def predict(
             run,
             file or words or [],
             prediction.hardware_for(run, backend and backend.lower(), board, port, baud),
-            {"decimal": decimal, "header": header and header.lower(), "encoding": encoding},
-            missing and missing.lower(),
+            handling,
+            outside and outside.lower(),
             ipa=ipa,
             keep=bool(output),
         )
-        if wav:
-            speak(prediction.entries_of(predictions), wav)
+        sound = speak(prediction.entries_of(predictions)) if wav else b""
     if output:
-        write_predictions(output, predictions, beside)
+        save(output, predictions, beside)
+    if wav:
+        write_whole(wav, sound)
     if as_json:
         typer.echo(json.dumps({"predictions": predictions, "warnings": warnings}))
     elif not output:
-        typer.echo("\n".join(map(_line, predictions)))
-
-
-def _line(prediction: dict[str, Any]) -> str:
-    rest = [cell for key, cell in prediction.items() if key not in ("scores", "values")]
-    return "\t".join(map(str, [*prediction.get("values", {}).values(), *rest]))
+        typer.echo("\n".join(map(as_line, predictions)))
 
 
 def profile(
@@ -95,16 +122,28 @@ def profile(
     data: Annotated[Path | None, typer.Option(help="Use this file for the run's data.")] = None,
     decimal: Decimal = None,
     header: Header = None,
+    separator: Separator = None,
+    sheet: Sheet = None,
     missing: Missing = None,
     encoding: Encoding = None,
     rule: Rule = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Plot each layer's values against their fixed-point ranges, and say what to change."""
     from nlbp import profiling
 
     found = profiling.profile(
-        folder, data, rule=rule, decimal=decimal, header=header, missing=missing, encoding=encoding
+        folder,
+        data,
+        rule=rule,
+        overwrite=overwrite,
+        decimal=decimal,
+        header=header,
+        separator=separator,
+        sheet=sheet,
+        missing=missing,
+        encoding=encoding,
     )
     if as_json:
         typer.echo(json.dumps(found))

@@ -13,6 +13,8 @@ from nlbp.extras import require
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 
+from .foreign import refuse_foreign_model
+
 #: The most that protobuf can hold.
 MAX_FILE_BYTES = 2 << 30
 
@@ -27,6 +29,7 @@ class Original:
     """The part of a file that leads from its inputs to its scores."""
 
     def __init__(self, path: Path) -> None:
+        refuse_foreign_model(path)
         self.path, self.onnx = path, require("onnx", "onnx")
         self._model = model = self._load()
         self._constants = {each.name: each for each in model.graph.initializer}

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 from nlbp.extras import require
+from nlbp.replacing import Output, Purpose, beginning, write_outputs
 from nlbp.runs.files import load_run
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
 from nlbp.tables.coding import INPUT_RANGE
+from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 from nlbp_sim.curves import LOGISTIC, RELU, TANH, Curve
 from nlbp_sim.quantise import Quantiser
 
 _OPSET, _IR_VERSION = 17, 8
+#: A model's first two fields are its version and its producer.
+_ONNX = Purpose("a model that nlbp exported", beginning(rb"(?s)\x08.\x12\x04nlbp"))
 
 
 class _Graph:
@@ -42,6 +46,12 @@ class _Graph:
 
     def limit(self, value: str) -> str:
         return value if self.run.floating else self.node("Clip", value, *INPUT_RANGE)
+
+    def count(self, marks: str) -> str:
+        """(patterns, 1): how many of each row's marks are set."""
+        return self.node(
+            "ReduceSum", self.cast(marks, "INT64"), self.cast(self.constant([1]), "INT64")
+        )
 
     def sum(self, value: str, weights: Reals, biases: Any = 0.0) -> str:
         total = self.node("Add", self.node("MatMul", value, weights.T), biases)
@@ -94,13 +104,22 @@ class _Graph:
         return activities
 
 
-def export_onnx(run: Run | Path | str, path: Path | str) -> Path:
+def export_onnx(
+    run: Run | Path | str, path: Path | str, *, count_outside: bool = False, overwrite: bool = False
+) -> Path:
     """Write a graph from `inputs` to `outputs`, both doubles with a row per pattern.
 
     A table's numbers go in as they are, and its categories one-hot. The model's metadata names
-    the inputs, the targets and the classes. A regression's outputs are in the targets' own units.
+    the inputs, the targets and the classes. A regression's outputs are in the targets' own units,
+    and NaN where `predict` gives none. `count_outside` adds the output `outside`: how many of a
+    row's inputs were clipped. Only `overwrite` replaces a file that is not an earlier export.
     """
     run = run if isinstance(run, Run) else load_run(run)
+    write_outputs([onnx_file(run, Path(path), count_outside)], overwrite)
+    return Path(path)
+
+
+def onnx_file(run: Run, path: Path, count_outside: bool) -> Output:
     graph, network, coding = _Graph(run), run.network, run.coding
     onnx, value, about = graph.onnx, "inputs", {}
     if isinstance(coding, TableCoding):
@@ -108,10 +127,13 @@ def export_onnx(run: Run | Path | str, path: Path | str) -> Path:
         offsets, scales = [part.offset for part in parts], [part.scale for part in parts]
         about = {"inputs": [part.name for part in parts], "classes": list(coding.labels)}
         about["targets"] = coding.target_columns
-        value = graph.node(
-            "Clip", graph.node("Mul", graph.node("Sub", value, offsets), scales), *INPUT_RANGE
-        )
+        scaled = graph.node("Mul", graph.node("Sub", value, offsets), scales)
+        value = graph.node("Clip", scaled, *INPUT_RANGE)
+        if count_outside or coding.regression:
+            clipped = graph.count(graph.node("Not", graph.node("Equal", value, scaled)))
         value = graph.cast(graph.cast(value, "FLOAT"), "DOUBLE")  # patterns are kept as floats
+    elif count_outside:
+        raise NlbpError("--count-outside is for a network of a table")
     if not run.floating:
         one = run.formats.signal.one
         value = graph.limit(
@@ -129,21 +151,34 @@ def export_onnx(run: Run | Path | str, path: Path | str) -> Path:
         elif not network.recurrent:
             value = graph.activate(value, network.activation)
     if isinstance(coding, TableCoding) and (targets := coding.quantities):
+        faults = clipped
+        if not run.floating and network.output is None:
+            above, below = (
+                graph.node(test, value, end)
+                for test, end in zip(("Greater", "Less"), INPUT_RANGE, strict=True)
+            )
+            at_limit = graph.node("Not", graph.node("And", above, below))
+            faults = graph.node("Add", faults, graph.count(at_limit))
+        value = graph.node("Where", graph.cast(faults, "BOOL"), np.nan, value)
         value = graph.node("Div", value, [target.scale for target in targets])
         value = graph.node("Add", value, [target.offset for target in targets])
 
     helper = onnx.helper
     graph.nodes.append(helper.make_node("Identity", [value], ["outputs"]))
-    ends = (
+    inputs, outputs = (
         [helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, ["patterns", width])]
         for name, width in (("inputs", network.sizes[0]), ("outputs", network.sizes[-1]))
     )
+    if count_outside:
+        graph.nodes.append(helper.make_node("Identity", [clipped], ["outside"]))
+        outputs += [
+            helper.make_tensor_value_info("outside", onnx.TensorProto.INT64, ["patterns", 1])
+        ]
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "nlbp", *ends, graph.constants),
+        helper.make_graph(graph.nodes, "nlbp", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="nlbp",
     )
     helper.set_model_props(model, {key: json.dumps(names) for key, names in about.items()})
-    onnx.save(model, path)
-    return Path(path)
+    return Output(path, model.SerializeToString(), _ONNX)

@@ -1,16 +1,17 @@
 """Writes the files of an export."""
 
 import logging
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nlbp.bitstream.tools import Progress, silent
 from nlbp.driver.fit import check_fits, scheduled_cycles
+from nlbp.exchange.write import onnx_file
 from nlbp.nettalk.coding import Coding
 from nlbp.pipelines import NETTALK, check_engine
+from nlbp.replacing import Output, check_outputs, write_outputs
 from nlbp.rules import GATEWARE_PARTS, Named, core_with, rule_fields, with_rule
 from nlbp.runs.run import Run
 from nlbp_hdl.boards import load_board
@@ -25,10 +26,11 @@ from nlbp_sim.network import Network
 from nlbp_sim.rule import Rule
 
 from .benches import plain_bench, scripted_bench
+from .bundle import Texts, bundle, module_name
 from .control_header import control_lines
 from .designs import Design, pipeline_design, programmable_design
 from .headers import core_header, network_header
-from .report import routed
+from .report import device_verilog, routed
 from .scenario import Scenario
 from .vectors import core_vectors, network_vectors
 from .verilog import to_verilog, without_blank_weights
@@ -41,16 +43,20 @@ _CONTROLS = *SLAVES, "none"
 
 
 def export_core(
-    board: str | Path, path: Path | str, *, rule: Named | None = None
+    board: str | Path, path: Path | str, *, rule: Named | None = None, overwrite: bool = False
 ) -> dict[str, Any]:
-    """Write a board's `Trainer` with AXI4-Stream ports. Returns the files' names, and figures."""
+    """Write a board's `Trainer` with AXI4-Stream ports. Returns the files' names, and figures.
+
+    Only with `overwrite` does it replace a file that is not an earlier export's.
+    """
     path, config = Path(path), replace(load_board(board).core, hard_multipliers=None)
     own = rule_fields(rule or "nlbp")["own"]
     config = core_with(config, own.having(*GATEWARE_PARTS) if own else rule)
-    name, words = _module(path), core_vectors(config, own)._asdict()
+    name, words = module_name(path), core_vectors(config, own)._asdict()
     verilog = without_blank_weights(to_verilog(AxiStream(Trainer(config)), name))
     bench = plain_bench("stream_bench.v", name, path.name, words, 8, _CORE_PATIENCE)
-    return _write(path, verilog, core_header(name, config), bench, words) | _nettalk_figures(config)
+    files = bundle(path, Texts(verilog, core_header(name, config), bench, words))
+    return _write(name, files, overwrite) | _nettalk_figures(config)
 
 
 def _nettalk_figures(config: CoreConfig) -> dict[str, Any]:
@@ -82,11 +88,14 @@ def export_network(
     error_levels: Sequence[int] | None = None,
     control: str | None = None,
     report: str | Path | None = None,
+    onnx: Path | str | None = None,
+    count_outside: bool = False,
+    overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """Write a module that holds a run's network. Returns the files' names, and its figures.
 
-    The keywords are the flags of `nlbp export`.
+    The keywords are the flags of `nlbp export`. All the files are written, or none.
     """
     run, path = with_rule(run, rule), Path(path)
     if run.rule.own:
@@ -107,17 +116,35 @@ def export_network(
     else:
         design = programmable_design(run, lanes, wishbone, bus, board)
 
-    written = write_design(design, path)
-    return written | (routed(design, board, _module(path), path, progress) if board else {})
+    beside = {"onnx": onnx_file(run, Path(onnx), count_outside)} if onnx else {}
+    if not board:
+        return write_design(design, path, beside, overwrite)
+    name = module_name(path)
+    folder = path.with_name(f"{name}_{board.name}")
+    beside["device_verilog"] = device_verilog(design, board, name, folder / path.name)
+    return write_design(
+        design, path, beside, overwrite, lambda: routed(design, board, folder, progress)
+    )
 
 
-def write_design(design: Design, path: Path) -> dict[str, Any]:
-    name, latency = _module(path), design.ports.latency
+def write_design(
+    design: Design,
+    path: Path,
+    beside: dict[str, Output] | None = None,
+    overwrite: bool = False,
+    measure: Callable[[], dict[str, Any]] = dict,
+) -> dict[str, Any]:
+    """`measure` may take minutes and fail, so it runs between the check and the writing."""
+    name, latency = module_name(path), design.ports.latency
     more = [f"#define @CYCLES_PER_SAMPLE {design.cycles}"]
     more += control_lines(design.run) if design.bus else []
     header = network_header(name, design.run, latency, design.ports.kind == "bus", more)
-    written = _write(path, to_verilog(design.top(), name), header, *_bench(design, path))
-    return written | {"latency_cycles": latency, "cycles_per_sample": design.cycles} | design.facts
+    files = bundle(path, Texts(to_verilog(design.top(), name), header, *_bench(design, path)))
+    files |= beside or {}
+    check_outputs(list(files.values()), overwrite)
+    figures = {"latency_cycles": latency, "cycles_per_sample": design.cycles} | design.facts
+    figures |= measure()
+    return _write(name, files, overwrite) | figures
 
 
 def _bus(engine: str, wishbone: bool, control: str | None) -> str | None:
@@ -131,15 +158,9 @@ def _bus(engine: str, wishbone: bool, control: str | None) -> str | None:
     return None if control == "none" else control
 
 
-def _module(path: Path) -> str:
-    """The prefix keeps the name clear of every keyword of Verilog and C."""
-    name = re.sub(r"[^A-Za-z0-9_]", "_", path.stem)
-    return name if name.startswith("nlbp") else f"nlbp_{name}"
-
-
 def _bench(design: Design, path: Path) -> tuple[str, dict[str, list[int]]]:
     """The testbench, and the words of each file that it reads."""
-    run, ports, name = design.run, design.ports, _module(path)
+    run, ports, name = design.run, design.ports, module_name(path)
     patience = 20 * (ports.latency + design.cycles) + 2000
     if ports.kind != "beats" and not design.bus:
         words = network_vectors(run)._asdict()
@@ -152,20 +173,6 @@ def _bench(design: Design, path: Path) -> tuple[str, dict[str, list[int]]]:
     return scripted_bench(name, path.name, words, ports, design.bus, design.lanes, patience), words
 
 
-def _write(
-    path: Path, verilog: str, header: str, bench: str, vectors: dict[str, list[int]]
-) -> dict[str, Any]:
-    name = _module(path)
-    contents = {
-        "verilog": (path, verilog),
-        "header": (path.with_name(f"{name}.h"), header),
-        "testbench": (path.with_name(f"{name}_tb.v"), bench),
-        **{
-            kind: (path.with_name(f"{name}_{kind}.hex"), "".join(f"{word:x}\n" for word in words))
-            for kind, words in vectors.items()
-        },
-    }
-    path.parent.mkdir(parents=True, exist_ok=True)
-    for place, text in contents.values():
-        place.write_text(text, encoding="utf-8")
-    return {"module": name} | {kind: str(place) for kind, (place, _) in contents.items()}
+def _write(name: str, files: dict[str, Output], overwrite: bool) -> dict[str, Any]:
+    write_outputs(list(files.values()), overwrite)
+    return {"module": name} | {kind: str(file.path) for kind, file in files.items()}

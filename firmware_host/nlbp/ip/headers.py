@@ -152,12 +152,35 @@ _SCALING = """
 static inline int16_t $word(double signal) {
     double word = signal * @ONE;
     if (word >= INT16_MAX) return INT16_MAX;
-    if (word <= INT16_MIN) return INT16_MIN;
-    return (int16_t)(word < 0 ? word - 0.5 : word + 0.5);
+    if (word > INT16_MIN) return (int16_t)(word < 0 ? word - 0.5 : word + 0.5);
+    return INT16_MIN;
 }
 
+/* Whether a value is beyond its input's range, or no number. The prediction is then not its own. */
+static inline int $is_outside(int input, double value) {
+    double word = (value - $inputs[input].offset) * $inputs[input].scale * @ONE;
+    return !(word >= INT16_MIN && word <= INT16_MAX);
+}
+
+/* What this source file has had clipped: values, and rows that held any. You may reset them. */
+static struct {
+    uint32_t values, rows;
+} $outside;
+
 static inline int16_t $scale(int input, double value) {
+    $outside.values += (uint32_t)$is_outside(input, value);
     return $word((value - $inputs[input].offset) * $inputs[input].scale);
+}
+
+/* The words of the first `count` inputs. Returns how many were clipped. */
+static inline int $scale_row(const double *values, int16_t *words, int count) {
+    int clipped = 0;
+    for (int i = 0; i < count; i++) {
+        clipped += $is_outside(i, values[i]);
+        words[i] = $scale(i, values[i]);
+    }
+    $outside.rows += clipped > 0;
+    return clipped;
 }
 """
 

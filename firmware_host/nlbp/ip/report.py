@@ -5,9 +5,11 @@ from typing import Any
 
 from nlbp.bitstream import route_module
 from nlbp.bitstream.tools import Progress
+from nlbp.replacing import Output
 from nlbp_hdl.boards import Board
 from nlbp_hdl.boards.families.family import Primitives
 
+from .bundle import VERILOG, sealed
 from .designs import Design
 from .verilog import to_verilog
 
@@ -19,11 +21,14 @@ _CROWDED = 0.5
 _DENSE = ["-dffe_min_ce_use", "8"]
 
 
-def routed(
-    design: Design, board: Board, name: str, path: Path, progress: Progress
-) -> dict[str, Any]:
-    """Writes the module with the device's multipliers, and the tools' files, beside `path`."""
-    folder, build = path.with_name(f"{name}_{board.name}"), board.pipeline
+def device_verilog(design: Design, board: Board, name: str, path: Path) -> Output:
+    """The module with the device's multipliers."""
+    return sealed(path, to_verilog(design.top(), name, Primitives.of(board.family)), VERILOG)
+
+
+def routed(design: Design, board: Board, folder: Path, progress: Progress) -> dict[str, Any]:
+    """The tools' files stay in `folder`."""
+    build = board.pipeline
     crowded = design.multipliers > _CROWDED * board.fpga.multipliers
     found = route_module(
         design.component,
@@ -34,10 +39,7 @@ def routed(
         options=[*board.family.lean_synthesis, *_DENSE * board.family.flip_flop_takes_cell],
         progress=progress,
     )
-    verilog = to_verilog(design.top(), name, Primitives.of(board.family))
-    (folder / path.name).write_text(verilog, encoding="utf-8")
     return {
-        "device_verilog": str(folder / path.name),
         "fmax_mhz": found.fmax_mhz,
         "resources": found.resources,
         "samples_per_second": int(found.fmax_mhz * 1e6 / design.cycles),

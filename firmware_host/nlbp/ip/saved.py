@@ -46,8 +46,13 @@ def checksum(words: list[int]) -> int:
     return total
 
 
-def import_weights(run: Run | Path | str, saved: Path | str, out: Path | str) -> Run:
-    """Make the run folder `out`: the `run` that was exported, with the weights in `saved`."""
+def import_weights(
+    run: Run | Path | str, saved: Path | str, out: Path | str, *, overwrite: bool = False
+) -> Run:
+    """Make the run folder `out`: the `run` that was exported, with the weights in `saved`.
+
+    It replaces another run only with `overwrite`.
+    """
     run, path = run if isinstance(run, Run) else load_run(run), Path(saved)
     matrices = run.network.topology.matrices
     sizes = [matrix.units * matrix.columns for matrix in matrices]
@@ -56,7 +61,7 @@ def import_weights(run: Run | Path | str, saved: Path | str, out: Path | str) ->
     codes = np.array(words[EXTRA_WORDS - 1 : -1], dtype=np.uint32).view(np.int32).astype(np.int64)
     pairs = zip(matrices, np.split(codes, np.cumsum(sizes)[:-1]), strict=True)
     state = State([run.formats.step.decode(from_stream(*pair)) for pair in pairs])
-    return save_run(replace(run, state=state, floating=False, analog=None), out)
+    return save_run(replace(run, state=state, floating=False, analog=None), out, overwrite)
 
 
 def _read(path: Path, count: int) -> list[int]:

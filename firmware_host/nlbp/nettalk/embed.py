@@ -8,6 +8,7 @@ from pathlib import Path
 
 from nlbp.nettalk.align import align, read_cmudict
 from nlbp.nettalk.lexicon import EMBEDDED_LEXICON, Entry, read_lines, write_lexicon
+from nlbp.replacing import Purpose, beginning
 
 WORD_COUNT = 20_000
 
@@ -21,10 +22,12 @@ _NOTICE = """\
 The embedded lexicon of nlbp: word, phonemes, stress, flag. Made by `nlbp data rebuild`.
 Pronunciations: CMUdict, Copyright (C) 1993-2015 Carnegie Mellon University (LICENSE.cmudict).
 Choice of words: SCOWL, Copyright 2000-2011 by Kevin Atkinson and others (LICENSE.scowl)."""
+_LEXICON = Purpose("the embedded lexicon", beginning(b"# The embedded lexicon of nlbp"))
 
 
-def rebuild_lexicon(cmudict: Path, scowl: Path, out: Path) -> list[Entry]:
+def rebuild_lexicon(cmudict: Path, scowl: Path, out: Path, overwrite: bool = False) -> list[Entry]:
     """Write the lexicon from cmudict.dict and the folder of SCOWL's word lists."""
+    _LEXICON.check(out, overwrite)
     pronunciations = read_cmudict(cmudict)
     aligned = (
         align(word, pronunciations[word]) for word in _words(scowl) if word in pronunciations

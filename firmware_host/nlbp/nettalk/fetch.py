@@ -1,11 +1,13 @@
 """Download the NETtalk corpus, which its licence keeps out of this package."""
 
+import tempfile
 from itertools import takewhile
 from pathlib import Path
 
 import pooch
 
 from nlbp.nettalk.lexicon import read_lines
+from nlbp.writing import write_whole
 from nlbp_hdl.errors import NlbpError
 
 CORPUS_URL = (
@@ -25,12 +27,17 @@ def fetch_corpus(path: Path, url: str = CORPUS_URL, sha256: str = CORPUS_SHA256)
     elif not url.lower().startswith(("http://", "https://")):
         raise NlbpError(f"{url!r} is not an http or https address")
     else:
+        write_whole(path, _download(url, sha256))
+    notice = takewhile(lambda line: not line.startswith("---"), read_lines(path))
+    return "\n".join(line.strip() for line in notice).strip()
+
+
+def _download(url: str, sha256: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
         try:
-            # Pooch checks the hash before it moves the download into place.
-            pooch.retrieve(url, f"sha256:{sha256}", fname=path.name, path=path.parent)
+            found = pooch.retrieve(url, f"sha256:{sha256}", fname="nettalk.data", path=folder)
         except OSError as error:
             raise NlbpError(f"cannot download {url} (--url takes a mirror): {error}") from None
         except ValueError:
             raise NlbpError(f"{url} is not the corpus: its SHA-256 is not {sha256}") from None
-    notice = takewhile(lambda line: not line.startswith("---"), read_lines(path))
-    return "\n".join(line.strip() for line in notice).strip()
+        return Path(found).read_bytes()

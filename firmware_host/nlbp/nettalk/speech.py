@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from nlbp.nettalk.lexicon import Entry, normal_spelling, some
 from nlbp.nettalk.phonemes import LETTERS
+from nlbp.replacing import Purpose, beginning
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,10 @@ MAX_SPOKEN_WORDS = 20_000
 # espeak-ng cuts a long word or clause wherever its buffer ends, and spells out the remainder.
 _WORD_PHONEMES = 24
 _CLAUSE_PHONEMES = 60
+
+_WAV_HEADER_BYTES = 44
+#: A fifth of a second.
+_PAUSE = bytes(2 * 22_050 // 5)
 
 
 class _Phone(NamedTuple):
@@ -113,8 +118,19 @@ def to_espeak(entries: Sequence[Entry]) -> str:
     return " ,\n".join(" ".join(clause) for clause in clauses)
 
 
-def speak(entries: Sequence[Entry], wav_path: Path | str) -> None:
-    """Write the pronunciations to a WAV file. Only phonemes reach espeak-ng, never spellings."""
+def _is_speech(path: Path) -> bool:
+    """espeak-ng's form of WAV, with the pause that it ends in. No recording is as silent."""
+    if not beginning(rb'(?s)RIFF....WAVEfmt \x10\0\0\0\x01\0\x01\0"V\0\0')(path):
+        return False
+    sound = path.read_bytes()[_WAV_HEADER_BYTES:]
+    return sound.endswith(_PAUSE) and any(sound)
+
+
+SPEECH = Purpose("speech that nlbp made", _is_speech)
+
+
+def speak(entries: Sequence[Entry]) -> bytes:
+    """The pronunciations as a WAV file. Only phonemes reach espeak-ng, never spellings."""
     if len(entries) > MAX_SPOKEN_WORDS:
         raise NlbpError(
             f"{len(entries):,} words are over the limit of {MAX_SPOKEN_WORDS:,} to speak"
@@ -124,10 +140,10 @@ def speak(entries: Sequence[Entry], wav_path: Path | str) -> None:
     if not (program := shutil.which("espeak-ng")):
         raise NlbpError("speech needs espeak-ng on the PATH (Debian: apt install espeak-ng)")
     with tempfile.TemporaryDirectory() as folder:
-        # espeak-ng reports success when it cannot write, so it writes here and we copy.
+        # espeak-ng reports success when it cannot write, and leaves a pipe's WAV without a length.
         wav = Path(folder) / "speech.wav"
         command = [program, "-v", VOICE, "--stdin", "-w", str(wav)]
         result = subprocess.run(command, input=phonemes + "\n", capture_output=True, text=True)
         if result.returncode or not wav.exists():
             raise NlbpError(f"espeak-ng failed: {result.stderr.strip()}")
-        shutil.copyfile(wav, wav_path)
+        return wav.read_bytes()

@@ -4,15 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from nlbp.notices import gathered_warnings
+from nlbp.replacing import Output, write_outputs
 from nlbp.rules import Named, with_rule
 from nlbp.runs.remedies import Remedies
 from nlbp.training.data_settings import DataSettings
 from nlbp.training.datasets import load_dataset
 from nlbp.training.plan import rates_of
 from nlbp.training.ranges import probe_run
+from nlbp.training.reading_settings import ReadingSettings
 from nlbp.training.settings import Settings
 
-from .plot import plot_ranges
+from .plot import PROFILE, plot_ranges
 
 _PATTERNS = 1000
 
@@ -22,25 +24,28 @@ def profile(
     data: Path | str | None = None,
     *,
     rule: Named | None = None,
-    **reading: str | None,
+    overwrite: bool = False,
+    **reading: Any,
 ) -> dict[str, Any]:
     """Write `profile.png` into a run's folder, and return what `nlbp profile --json` prints.
 
-    `data` replaces the file that the run was trained on. `reading` may give its `header`,
-    `decimal`, `encoding` and `missing`, as `train` takes them. A run that learned by a `rule` of
-    one's own needs it here too.
+    `data` replaces the file that the run was trained on. `reading` says how to read it, with the
+    keywords that `predict` has for that. A run that learned by a `rule` of one's own needs it here
+    too. Only `overwrite` replaces a `profile.png` that is no such plot.
     """
     # The run's coding knows its columns, wherever they stand in another file.
     changes: dict[str, Any] = dict.fromkeys(("test", "ignore", "inputs"))
     if data:
-        changes |= {"data": data} | dict.fromkeys(("words", "target", "header", "encoding"))
-    changes |= {name: value for name, value in reading.items() if value}
+        of_the_file = ReadingSettings.model_fields.keys() - {"decimal"}
+        changes |= {"data": data} | dict.fromkeys(("words", "target", *of_the_file))
+    changes |= {name: value for name, value in reading.items() if value is not None}
     with gathered_warnings() as warnings:
         run = with_rule(folder, rule)
         source = Settings(**run.settings | changes).only(DataSettings)
         dataset = load_dataset(source, run.network.activation, run.coding)
     layers = probe_run(run, dataset.train, rates_of(run), _PATTERNS)
-    plot_ranges(layers, path := Path(folder) / "profile.png")
+    path = Path(folder) / "profile.png"
+    write_outputs([Output(path, plot_ranges(layers), PROFILE)], overwrite)
     return {
         "plot": str(path),
         "layers": [

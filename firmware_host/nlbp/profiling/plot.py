@@ -1,16 +1,17 @@
 """A histogram for each layer and kind of value."""
 
-from pathlib import Path
-
 import numpy as np
 from matplotlib.figure import Figure
 
+from nlbp.replacing import Purpose, plot_of
+from nlbp.runs.plot import png
 from nlbp.training.ranges import LayerRanges
 
 _KINDS = "h", "ε", "δ", "weights"
+PROFILE = Purpose("a plot of nlbp profile", plot_of(lambda width, _: width == 1300))
 
 
-def plot_ranges(layers: list[LayerRanges], path: Path) -> None:
+def plot_ranges(layers: list[LayerRanges]) -> bytes:
     figure = Figure(figsize=(13, 0.6 + 2.4 * len(layers)), layout="constrained")
     figure.suptitle("Magnitudes, between the format's last bit and its limit (red)")
     for layer, row in zip(layers, figure.subplots(len(layers), 4, squeeze=False), strict=True):
@@ -30,4 +31,4 @@ def plot_ranges(layers: list[LayerRanges], path: Path) -> None:
                 notes += f"\n{layer.zero_updates:.0%} of updates round to zero"
             axes.set(xscale="log", xlabel=notes, title=f"layer {layer.number}: {name}")
         row[0].set_ylabel("share")
-    figure.savefig(path, dpi=100)
+    return png(figure, dpi=100)

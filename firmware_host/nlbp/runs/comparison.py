@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from nlbp.notices import gathered_warnings
+from nlbp.replacing import Output, Purpose, plot_of, write_outputs
 from nlbp.training.settings import Settings
 from nlbp_hdl.errors import NlbpError
 
 from . import files
-from .folder import write_whole
 from .history import Record
 
 log = logging.getLogger(__name__)
@@ -33,10 +33,16 @@ RESULTS = (
 )
 #: These say only where a run was kept.
 _INCIDENTAL = {"out", "resume", "overwrite"}
+_PLOT = Purpose("a plot of nlbp compare", plot_of(lambda *size: size in ((825, 462), (1320, 462))))
 
 
-def compare(folders: Sequence[Path | str], plot: Path | str = "compare.png") -> dict[str, Any]:
-    """Overlay the runs' learning curves in `plot`, and return what `nlbp compare --json` prints."""
+def compare(
+    folders: Sequence[Path | str], plot: Path | str = "compare.png", *, overwrite: bool = False
+) -> dict[str, Any]:
+    """Overlay the runs' learning curves in `plot`, and return what `nlbp compare --json` prints.
+
+    Only with `overwrite` does it replace a file that is not such a plot.
+    """
     from .plot import overlaid_curves  # matplotlib takes a second to load
 
     paths, plot = list(dict.fromkeys(map(Path, folders))), Path(plot)
@@ -68,8 +74,8 @@ def compare(folders: Sequence[Path | str], plot: Path | str = "compare.png") -> 
         }
         for path, own, result in zip(paths, settings, results, strict=True)
     ]
-    plot.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(plot, overlaid_curves(dict(zip(map(str, paths), histories, strict=True))))
+    image = overlaid_curves(dict(zip(map(str, paths), histories, strict=True)))
+    write_outputs([Output(plot, image, _PLOT)], overwrite)
     return {"runs": runs, "plot": str(plot), "warnings": warnings}
 
 

@@ -91,12 +91,12 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def png(figure: Figure) -> bytes:
+def png(figure: Figure, dpi: int = 110) -> bytes:
     image = io.BytesIO()
     with warnings.catch_warnings():
         # A label in a script that the font lacks shows as boxes, which is plain to see.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(image, format="png", dpi=110)
+        figure.savefig(image, format="png", dpi=dpi)
     return image.getvalue()
 
 

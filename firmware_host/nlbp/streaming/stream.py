@@ -1,5 +1,6 @@
 """Rows in, predictions out, in the user's units."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -23,6 +24,8 @@ from nlbp_sim.stream import Stream as PatternStream
 from .line import Line
 from .units import Mask, Units, mask
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Counters:
@@ -42,6 +45,8 @@ class Counters:
     unsettled: int
     #: Clock cycles that the gateware worked.
     cycles: int | None
+    #: Rows with an input beyond the network's range, which was clipped.
+    outside: int
 
 
 class Stream:
@@ -58,7 +63,10 @@ class Stream:
         self._units, self._series = Units(run.coding), run.coding.series or Series(window=1)
         self._quantities = run.coding.quantities
         self._line = Line(self._units.nothing, self._series.window, max(self._series.ahead, 0))
-        self._rows = self._learned = 0
+        self._rows = self._learned = self._clipped = 0
+        self._outside = np.zeros(0, np.bool_)
+        #: How many more windows will hold the latest row that was clipped.
+        self._spoilt = 0
         self._report = EpochReport(0.0, 0, {} if run.floating else dict.fromkeys(SATURATIONS, 0))
         self._closed = self._interrupted = False
 
@@ -81,15 +89,15 @@ class Stream:
         Where `learns` is false the row is only predicted, and its target may be NaN or None.
         Predictions are values, or labels, or with `scores` a score for each label.
         """
-        inputs = self._units.inputs(self._units.rows(rows))
+        inputs, clipped = self._units.inputs(self._units.rows(rows))
         chosen = mask(learns, len(inputs))
         wanted = self._units.targets(targets, len(inputs), chosen)
-        return self._units.predictions(self._feed(inputs, wanted, chosen), scores)
+        return self._units.predictions(self._feed(inputs, clipped, wanted, chosen), scores)
 
     def predict(self, rows: ArrayLike, *, scores: bool = False) -> NDArray[Any]:
         """`learn`, for rows that are not to be learned from. They too move the stream on."""
-        inputs = self._units.inputs(self._units.rows(rows))
-        outputs = self._feed(inputs, None, np.zeros(len(inputs), np.bool_))
+        inputs, clipped = self._units.inputs(self._units.rows(rows))
+        outputs = self._feed(inputs, clipped, None, np.zeros(len(inputs), np.bool_))
         return self._units.predictions(outputs, scores)
 
     def forecast(
@@ -109,14 +117,19 @@ class Stream:
         if ahead < 1:
             raise NlbpError("`forecast` is for a series that was trained with --ahead 1 or more")
         cells = self._units.rows(rows)
-        inputs, chosen = self._units.inputs(cells), mask(learns, len(cells))
+        (inputs, clipped), chosen = self._units.inputs(cells), mask(learns, len(cells))
         observed = self._units.own_targets(cells) if targets is None else targets
         wanted = self._units.targets(observed, len(cells), chosen)
         both = np.zeros(2 * len(cells), np.bool_)
         both[::2] = True if chosen is None else chosen
         both[: 2 * max(0, ahead - self._rows)] = False
-        outputs = self._feed(inputs, wanted.repeat(2, axis=0), both, ahead)
+        outputs = self._feed(inputs, clipped, wanted.repeat(2, axis=0), both, ahead)
         return self._units.predictions(outputs[1::2], scores)
+
+    @property
+    def outside(self) -> Mask:
+        """Which of the last call's predictions came from an input that was clipped."""
+        return self._outside
 
     @property
     def rates(self) -> tuple[float, ...]:
@@ -138,7 +151,7 @@ class Stream:
         report, rmse = self._report, None
         if len(self._quantities) == 1 and self._learned:
             rmse = sqrt(2 * report.squared_error / self._learned) / abs(self._quantities[0].scale)
-        return Counters(self._rows, self._learned, rmse=rmse, **vars(report))
+        return Counters(self._rows, self._learned, rmse=rmse, outside=self._clipped, **vars(report))
 
     def run(self) -> Run:
         """The network as it is, once the rows in flight have finished. `save_run` stores it."""
@@ -166,7 +179,9 @@ class Stream:
         if self._closed:
             raise NlbpError("this stream is closed")
 
-    def _feed(self, inputs: Patterns, targets: Any, learns: Mask | None, lag: int = 0) -> Reals:
+    def _feed(
+        self, inputs: Patterns, clipped: Mask, targets: Any, learns: Mask | None, lag: int = 0
+    ) -> Reals:
         """With a `lag`, each row gives the window of so many rows ago, and then its own."""
         self._check_open()
         self._interrupted, count, each = True, len(inputs), 1 + (lag > 0)
@@ -180,10 +195,27 @@ class Stream:
                 ends = np.column_stack([ends - lag, ends]).ravel()
             patterns = self._line.push(rows, ends, None if targets is None else targets[part])
             outputs.append(self._stream.learn(patterns, None if learns is None else learns[part]))
+        self._note(clipped)
         self._rows += count
         self._learned += count if learns is None else int(np.count_nonzero(learns))
         self._interrupted = False
         return outputs[0] if count <= size else np.concatenate(outputs)
+
+    def _note(self, clipped: Mask) -> None:
+        count = int(np.count_nonzero(clipped))
+        if count and not self._clipped:
+            log.warning(
+                "row %d of this stream has an input beyond the network's range, which is clipped: "
+                "`outside` marks such predictions, and `counters().outside` counts the rows",
+                self._rows + clipped.argmax(),
+            )
+        self._clipped += count
+        self._outside = clipped
+        if len(clipped) and (count or self._spoilt):
+            places = np.arange(len(clipped))
+            ends = np.where(clipped, places + self._series.window, self._spoilt)
+            ends = np.maximum.accumulate(ends)
+            self._outside, self._spoilt = places < ends, max(0, int(ends[-1]) - len(clipped))
 
 
 def layer_rates(

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from nlbp.tables import TableCoding, table_from_arrays
 from nlbp.tables.coding import INPUT_RANGE
 from nlbp.tables.columns import Scaled
+from nlbp.tables.outside import clipped_cells
 from nlbp.tables.table import listed
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
@@ -21,18 +22,22 @@ _EVERY_ROW = np.zeros(0, np.bool_)
 
 
 @cached()
-def _scale(cells: Reals, scaling: Reals, used: Mask, low: float, high: float) -> tuple[Any, int]:
-    """Also returns the place of the first cell that is no usable number, or -1."""
-    out = np.zeros(cells.shape, np.float32)
+def _scale(
+    cells: Reals, scaling: Reals, used: Mask, low: float, high: float
+) -> tuple[Any, Mask, int]:
+    """Also the rows that were clipped, and the first cell that is no usable number, or -1."""
+    out, clipped = np.zeros(cells.shape, np.float32), np.zeros(len(cells), np.bool_)
     for row in range(len(cells)):
         if len(used) and not used[row]:
             continue
         for column in range(cells.shape[1]):
             value = (cells[row, column] - scaling[0, column]) * scaling[1, column]
-            if not abs(value) <= _LARGEST:
-                return out, row * cells.shape[1] + column
-            out[row, column] = min(max(value, low), high)
-    return out, -1
+            if not low <= value <= high:
+                if not abs(value) <= _LARGEST:
+                    return out, clipped, row * cells.shape[1] + column
+                value, clipped[row] = min(max(value, low), high), True
+            out[row, column] = value
+    return out, clipped, -1
 
 
 class _Numbers:
@@ -42,12 +47,15 @@ class _Numbers:
         self._what, self._names, self._reach = what, [each.name for each in columns], reach
         self._scaling = np.array([[c.offset for c in columns], [c.scale for c in columns]])
 
-    def encode(self, cells: NDArray[Any], used: Mask = _EVERY_ROW) -> NDArray[np.float32]:
+    def encode(
+        self, cells: NDArray[Any], used: Mask = _EVERY_ROW
+    ) -> tuple[NDArray[np.float32], Mask]:
+        """Also the rows that were clipped."""
         try:
             numbers = np.array(cells, np.float64, order="C")
         except (TypeError, ValueError) as error:
             raise NlbpError(f"the {self._what} must be numbers: {error}") from None
-        scaled, fault = _scale(numbers, self._scaling, used, *self._reach)
+        scaled, clipped, fault = _scale(numbers, self._scaling, used, *self._reach)
         if fault >= 0:
             row, column = divmod(fault, len(self._names))
             cause = "is too large" if np.isfinite(numbers[row, column]) else "is not a number"
@@ -55,7 +63,7 @@ class _Numbers:
                 f"the {self._what}, row {row}, column {self._names[column]!r}: "
                 f"{cells[row, column]} {cause}"
             )
-        return scaled
+        return scaled, clipped
 
     def decode(self, outputs: Reals) -> Reals:
         values = outputs / self._scaling[1] + self._scaling[0]
@@ -76,19 +84,23 @@ class Units:
             self._targets = _Numbers("targets", coding.quantities, (-_LARGEST, _LARGEST))
         any_row = [c.offset if isinstance(c, Scaled) else c.labels[0] for c in coding.columns]
         #: No rows, in the form that all have.
-        self.nothing = self.inputs(np.array([any_row], object)).head(0)
+        self.nothing = self.inputs(np.array([any_row], object))[0].head(0)
 
     def rows(self, rows: ArrayLike) -> NDArray[Any]:
         return _cells("rows", rows, self._input_names)
 
-    def inputs(self, cells: NDArray[Any]) -> Patterns:
-        """Of what `rows` gave."""
+    def inputs(self, cells: NDArray[Any]) -> tuple[Patterns, Mask]:
+        """Of what `rows` gave. Also the rows that were clipped."""
         if self._inputs:
-            return Patterns(cells.shape[1], self._inputs.encode(cells))
+            scaled, clipped = self._inputs.encode(cells)
+            return Patterns(cells.shape[1], scaled), clipped
+        clipped = np.zeros(len(cells), np.bool_)
         if not len(cells):
-            return self.nothing
+            return self.nothing, clipped
         table = table_from_arrays(cells).renamed(self._input_names)
-        return self._coding.encode_rows(table, targets=False)
+        for beyond in clipped_cells(self._coding, table).values():
+            clipped |= beyond
+        return self._coding.encode_rows(table, targets=False), clipped
 
     def own_targets(self, cells: NDArray[Any]) -> NDArray[Any]:
         """The targets' columns of what `rows` gave."""
@@ -102,7 +114,7 @@ class Units:
         if len(cells) != count:
             raise NlbpError(f"there are {count:,} rows, but {len(cells):,} targets")
         if self._targets:
-            return self._targets.encode(cells, _EVERY_ROW if learns is None else learns)
+            return self._targets.encode(cells, _EVERY_ROW if learns is None else learns)[0]
         coded = np.zeros((count, coding.output_count), np.float32)
         used = np.arange(count) if learns is None else np.flatnonzero(learns)
         if len(used):

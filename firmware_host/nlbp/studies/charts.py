@@ -1,5 +1,6 @@
 """Plots of a sweep's summary."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +9,13 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
+from nlbp.replacing import Output, Purpose, beginning, plot_of, write_outputs
+
 _MOST_MARKERS = 15
+_AS_PNG = plot_of(lambda width, height: height == 420 and width % 450 == 150)
+#: The same height, in points.
+_AS_SVG_OR_PDF = beginning(rb'(?s)<\?xml.*? height="302\.4pt"|%PDF.*?/MediaBox \[[ \d]+302\.4 \]')
+CHART = Purpose("a chart that nlbp drew", lambda path: _AS_PNG(path) or _AS_SVG_OR_PDF(path))
 
 
 class Panel(NamedTuple):
@@ -22,7 +29,7 @@ class Panel(NamedTuple):
     log_y: bool = False
 
 
-def chart(path: Path, panels: Sequence[Panel]) -> None:
+def chart(path: Path, panels: Sequence[Panel], overwrite: bool) -> None:
     """Bars reach from `y`_low to `y`_high, where the rows have those."""
     # Settings are the user's text, so a dollar sign must not start a formula.
     with rc_context({"text.parse_math": False}):
@@ -31,7 +38,8 @@ def chart(path: Path, panels: Sequence[Panel]) -> None:
             panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True
         ):
             _draw(panel, axes)
-        figure.savefig(path, dpi=100)
+        figure.savefig(image := io.BytesIO(), format=path.suffix[1:] or "png", dpi=100)
+    write_outputs([Output(path, image.getvalue(), CHART)], overwrite)
 
 
 def _draw(panel: Panel, axes: Any) -> None:

@@ -6,15 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from nlbp.nettalk.lexicon import embedded_lexicon, read_lexicon, write_lexicon
+from nlbp.replacing import Output, Purpose, beginning, write_outputs
 from nlbp.training.datasets import COMMON_WORDS
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.generators import key, shuffle
 
-from .charts import Panel, chart
+from .charts import CHART, Panel, chart
 from .neurons import neuron_costs
 from .runner import Note, Row, Runner
 from .sweep import points, summarise, write_table
 
+_STUDIES = "rates", "epochs", "nudges", "precision", "analog", "neurons", "dictionary"
+_TABLE = Purpose(
+    "a table of nlbp reproduce", beginning(rb"\xef\xbb\xbflabel,(.*runs,failed|cost,epoch|family),")
+)
+_REPORT = Purpose("a report of nlbp reproduce", beginning(rb"# Reproduction\s+\d+ epochs on `"))
 _METRICS = "train_accuracy", "test_accuracy", "error"
 _PAPER = {"momentum": 0.8, "nudge": "forward"}
 _RULES: dict[str, Row] = {
@@ -65,14 +71,23 @@ def reproduce(
     jobs: int | None = None,
     scheduler: str | None = None,
     note: Note = lambda text: None,
+    *,
+    overwrite: bool = False,
 ) -> Path:
-    """Write every study into `out`, and return the report's path."""
+    """Write every study into `out`, and return the report's path.
+
+    Only `overwrite` replaces files there that an earlier call did not write.
+    """
     out = Path(out)
+    _REPORT.check(out / "report.md", overwrite)
+    for name in _STUDIES:
+        _TABLE.check(out / f"{name}.csv", overwrite)
+        CHART.check(out / f"{name}.png", overwrite)
     lexicon = read_lexicon(data) if data else embedded_lexicon()
     common = {"data": data, "words": words or min(len(lexicon), COMMON_WORDS), "epochs": 50}
     if quick:
         common |= {"words": min(len(lexicon), 30), "epochs": 2}
-    study = _Study(out, Runner(out, jobs, scheduler, note), common, quick)
+    study = _Study(out, Runner(out, jobs, scheduler, note), common, quick, overwrite)
     sections = {
         "Error against η, with momentum 0.8 (figure 1)": study.rates(),
         "Error against epoch, at η = 0.05 (figure 2)": study.epochs(),
@@ -86,7 +101,7 @@ def reproduce(
     head = f"# Reproduction\n\n{common['epochs']} epochs on `{source.replace('`', '')}`. "
     head += "A figure is the mean over seeds, and a bar or a bracket their range.\n"
     text = head + "".join(f"\n## {title}\n\n{body}\n" for title, body in sections.items())
-    (out / "report.md").write_text(text, encoding="utf-8")
+    write_outputs([Output(out / "report.md", text.encode(), _REPORT)], overwrite)
     return out / "report.md"
 
 
@@ -96,6 +111,7 @@ class _Study:
     runner: Runner
     common: Row
     quick: bool
+    overwrite: bool
 
     def _rows(
         self, kinds: dict[str, Row], grid: dict[str, Sequence[Any]], seeds: int, **common: Any
@@ -115,7 +131,7 @@ class _Study:
 
     def _publish(self, name: str, panels: list[Panel], tables: list[Panel] | None = None) -> str:
         write_table(self.out / f"{name}.csv", [row for panel in panels for row in panel.rows])
-        chart(self.out / f"{name}.png", panels)
+        chart(self.out / f"{name}.png", panels, self.overwrite)
         return "\n\n".join([f"![{name}]({name}.png)", *map(_markdown, tables or panels)])
 
     def _by_cost(self, rows: list[Row], x: str, y: str = "error") -> list[Panel]:

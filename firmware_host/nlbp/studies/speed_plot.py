@@ -26,7 +26,7 @@ _HIDDEN = 16, 48, 80, 160, 320, 640
 Row = dict[str, Any]
 
 
-def plot_speed(plan: Plan, text: Text, board: Board, path: Path) -> None:
+def plot_speed(plan: Plan, text: Text, board: Board, path: Path, overwrite: bool = False) -> None:
     network, engine = plan.run.network, board.engine
     sized = [replace(network, sizes=(text.inputs, each, network.sizes[2])) for each in _HIDDEN]
     if isinstance(engine, CoreConfig):
@@ -48,6 +48,7 @@ def plot_speed(plan: Plan, text: Text, board: Board, path: Path) -> None:
             Panel(by_size, size, _RATE, ["label"], str(network.topology), log_y=True),
             Panel(by_network, "hidden_units", _RATE, ["label"], title, log_y=True),
         ],
+        overwrite,
     )
 
 

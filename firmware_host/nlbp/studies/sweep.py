@@ -6,16 +6,22 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from nlbp.replacing import Purpose, beginning
 from nlbp.rules import Named, load_rule
 from nlbp.tables import write_predictions
 from nlbp.training.settings import field_name
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.neuron_rule import NeuronRule
 
-from .charts import Panel, chart
+from .charts import CHART, Panel, chart
 from .runner import METRICS, Note, Row, Runner
 
 MAX_RUNS = 100_000
+_FILES = {
+    "runs.csv": Purpose("a sweep's table", beginning(rb"\xef\xbb\xbf.*,seed,.*,failure\r?\n")),
+    "summary.csv": Purpose("a sweep's summary", beginning(rb"\xef\xbb\xbf.*,runs,failed,")),
+    "sweep.png": CHART,
+}
 
 
 def sweep(
@@ -27,6 +33,7 @@ def sweep(
     metric: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    overwrite: bool = False,
     note: Note = lambda text: None,
 ) -> list[Row]:
     """Train at every combination of `grid`'s settings, on `fixed` unless it says otherwise.
@@ -34,7 +41,8 @@ def sweep(
     `rule` is that of every point. If a rule has no `integers`, the default back end is `float`.
 
     Writes runs.csv, summary.csv and sweep.png, and returns the summary's rows: each metric's mean
-    over the seeds, and its lowest and highest value.
+    over the seeds, and its lowest and highest value. Only `overwrite` replaces other files of
+    those names.
     """
     if metric not in (None, *METRICS):
         raise NlbpError(f"--metric must be one of {', '.join(METRICS)}, not {metric!r}")
@@ -60,6 +68,8 @@ def sweep(
         common["backend"] = "float"
 
     out = Path(out)
+    for name, purpose in _FILES.items():
+        purpose.check(out / name, overwrite)
     rows = Runner(out, jobs, scheduler, note).run(points(grid, seeds), **common)
     write_table(out / "runs.csv", rows)
     summary = summarise(rows, list(grid))
@@ -70,7 +80,8 @@ def sweep(
         for name in ("test_accuracy", "train_accuracy", "error")
         if any(row[name] is not None for row in summary)
     ]
-    chart(out / "sweep.png", [Panel(summary, axis, metric or [*known, "error"][0], others)])
+    panel = Panel(summary, axis, metric or [*known, "error"][0], others)
+    chart(out / "sweep.png", [panel], overwrite)
     return summary
 
 

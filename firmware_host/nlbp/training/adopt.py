@@ -5,7 +5,6 @@ the scaling's inverse goes into the first layer, and that of a regression's targ
 """
 
 import logging
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +12,13 @@ import numpy as np
 from nlbp.exchange.check import Answers, exact_classes
 from nlbp.exchange.original import Original
 from nlbp.exchange.read import Perceptron, read_perceptron
+from nlbp.exchange.rescale import rescaled
 from nlbp.nettalk.coding import Coding
-from nlbp.runs.curves import SampledCurve
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
 from nlbp.tables.coding import guess_task
 from nlbp.tables.columns import Categories, Scaled
+from nlbp.tables.series import pieces
 from nlbp.tables.table import listed
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats, Reals
@@ -37,17 +37,12 @@ from .rows import Rows, read_rows
 log = logging.getLogger(__name__)
 
 _SOFTMAXES = "Softmax", "LogSoftmax"
-#: A ReLU saturates where the table's entries end.
-_RELU_TOP = Formats().entry.reach - 1 / 64
-_CURVES = {
-    "Tanh": TANH,
-    "Sigmoid": LOGISTIC,
-    "Relu": SampledCurve.of("wide relu", [[0, _RELU_TOP], [0, _RELU_TOP]]),
-}
+_HIDDEN = {"Tanh", "Sigmoid", "Relu"}
 _CALIBRATION_PATTERNS = 2000
 #: The share of rows whose class must be regained, for the scores to be scaled down.
 _WORTH_SCALING = 0.005
 _MOST_HALVINGS = 12
+_NEAR_THE_TOP = 0.9
 
 
 def adopt(
@@ -56,7 +51,7 @@ def adopt(
     original = Original(path)
     model = read_perceptron(original)
     *hidden, last = model.activations
-    if len(set(hidden)) > 1 or not set(hidden) <= _CURVES.keys() or last == "Relu":
+    if len(set(hidden)) > 1 or not set(hidden) <= _HIDDEN or last == "Relu":
         found = ", ".join(kind or "nothing" for kind in model.activations)
         raise NlbpError(
             f"{path}: its layers end in {found}, but the core's hidden layers share one of "
@@ -74,10 +69,13 @@ def adopt(
         weights[-1] = _quantities(model, coding) if regression else _classes(model, order)
     else:
         weights[-1] = _signed_rows(model)
+    curve: Curve = TANH if (hidden or [last])[0] == "Tanh" else LOGISTIC
     if "Relu" in hidden:
-        _fit_relus(weights, sample.dense())
+        widest = max(coding.inputs, *map(len, weights))
+        rows = (piece.dense() for piece in pieces(data.train.patterns, widest))
+        relus = rescaled(weights, rows, sample.dense(), formats, classes=not regression)
+        weights, curve = relus.weights, relus.curve
     sizes = coding.inputs, *map(len, weights)
-    curve = _CURVES[hidden[0] or ""] if hidden else output
     network = Network(sizes, curve, None if regression and not last else output)
     run = Run(network, coding, State(weights), formats=formats, floating=floating)
     if isinstance(coding, TableCoding) and regression:
@@ -203,7 +201,11 @@ def _fit_scores(path: Path, run: Run, coding: TableCoding, sample: Patterns) -> 
     wanted, (*others, last), kept = exact_classes(run, sample), run.weights, []
     for halvings in range(_MOST_HALVINGS):
         model.load(State([*others, last / 2**halvings]))
-        kept.append(np.mean(coding.classes(model.outputs(sample)) == wanted))
+        outputs = model.outputs(sample)
+        kept.append(np.mean(coding.classes(outputs) == wanted))
+        fits = run.floating or np.abs(last).max() / 2**halvings <= run.formats.weight.reach
+        if fits and (len(last) == 1 or coding.class_scores(outputs).max() < _NEAR_THE_TOP):
+            break  # from here on, only the luck of rounding could regain a row
     if max(kept) - kept[0] > _WORTH_SCALING:
         halvings = int(np.argmax(np.array(kept) >= max(kept) - _WORTH_SCALING / 2))
         last /= 2**halvings
@@ -212,13 +214,3 @@ def _fit_scores(path: Path, run: Run, coding: TableCoding, sample: Patterns) -> 
             "which keeps each row's class",
             *(path, 2**halvings),
         )
-
-
-def _fit_relus(weights: list[Reals], activities: Reals) -> None:
-    """A ReLU's weights in may shrink as its weights out grow, which keeps it below its top."""
-    for into, out in pairwise(weights):
-        activities = np.maximum(activities @ into[:, 1:].T + into[:, 0], 0)
-        excess = np.maximum(activities.max(axis=0) / _RELU_TOP, 1)
-        into /= excess[:, None]
-        out[:, 1:] *= excess
-        activities /= excess

@@ -1,8 +1,10 @@
 """A waveform of the gateware learning a few patterns."""
 
+import tempfile
 from pathlib import Path
 
 from nlbp.driver import Commands, Driver
+from nlbp.replacing import Output, Purpose, beginning, write_outputs
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.trainer import PipelineTrainer
@@ -12,9 +14,19 @@ from nlbp_sim.virtual import VirtualBoard
 from .plan import Plan
 
 PATTERNS = 4
+#: Other simulators begin with a date or their version.
+_VCD = Purpose("a waveform of nlbp", beginning(rb"\$timescale 1 ns \$end\n\$scope module top "))
 
 
 def write_waveform(plan: Plan, config: CoreConfig | PipelineConfig, path: Path) -> None:
+    overwrite = bool(plan.run.settings.get("overwrite"))
+    _VCD.check(path, overwrite)
+    with tempfile.TemporaryDirectory() as folder:
+        _record(plan, config, recorded := Path(folder, "waveform.vcd"))
+        write_outputs([Output(path, recorded.read_bytes(), _VCD)], overwrite)
+
+
+def _record(plan: Plan, config: CoreConfig | PipelineConfig, path: Path) -> None:
     """It comes from a board of its own, because one that can show its signals is slow."""
     trainer = Trainer if isinstance(config, CoreConfig) else PipelineTrainer
     with VirtualBoard(trainer, config, waveform=path) as board:
