@@ -166,16 +166,10 @@ def logged(form, minutes):
     "form", ["%Y-%m-%dT%H:%M:%SZ", "%d.%m.%Y %H:%M", "%m/%d/%Y %I:%M %p", "%H:%M:%S", None]
 )
 @pytest.mark.parametrize("count", [100, 1400])
-def test_a_column_of_times_is_no_input_and_shows_order_and_gaps(form, count):
+def test_a_column_of_times_is_no_input_and_shows_gaps(form, count):
     even = logged(form, range(count))
-    assert "give --series" in loaded(even, target="y")[1]
     data, warnings = loaded(even, target="y", series=True)
     assert (data.coding.input_columns, warnings.count("\n")) == (["u"], 0)
     gappy = logged(form, [*range(30), *range(34, count)])
-    assert "1 in all, the first before row 32" in loaded(gappy, target="y", series=True)[1]
-
-
-def test_a_smooth_signal_is_warned_of_and_a_shuffled_one_is_not():
-    signal = np.sin(np.arange(200)[:, None] / [9, 13]).round(4)
-    for rows, warned in (signal, True), (np.random.default_rng(0).permutation(signal), False):
-        assert ("--series" in loaded(joined([["u", "y"], *rows.tolist()]), target="y")[1]) == warned
+    data, warnings = loaded(gappy, target="y", series=True, window=3)
+    assert (len(data.train), "1 in all, the first before row 32" in warnings) == (count - 8, True)

@@ -1,5 +1,6 @@
 """Numbers that stand for no reading, as −9999 does. They look like a code, and stand apart."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,8 @@ _DIGITS = re.compile(r"9{2,}|9{2,}[78]|8{3,}|7{3,}|[67]999|99925")
 #: The ends of 16 and 32 bits, and what a DS18B20 thermometer gives when it is unplugged.
 _ENDS = {-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 1 - 2**31, 2**31 - 1, 2**32 - 1, -127}
 #: Instruments report an overload as 9.9e37, and climate files fill with 1e20.
-_HUGE = 1e18
+_HUGE, _FILL = 1e30, 1e20
+_MOST_AT_AN_END = 8
 #: Codes nearer to zero than this, and round ones, are often readings too.
 _SMALL = 999
 
@@ -70,7 +72,11 @@ def _is_amid(code: float, numbers: NDArray[np.float64]) -> bool:
 
 
 def _looks_like_code(value: float) -> bool:
-    return abs(value) >= _HUGE or value in _ENDS or _is_round(value) or _is_nines(value)
+    return _is_huge(value) or value in _ENDS or _is_round(value) or _is_nines(value)
+
+
+def _is_huge(value: float) -> bool:
+    return abs(value) >= _HUGE or math.isclose(abs(value), _FILL, rel_tol=1e-7)
 
 
 def _is_nines(value: float) -> bool:
@@ -87,9 +93,9 @@ def _apart(numbers: NDArray[np.float64]) -> Iterator[float]:
     """From the readings outwards, so that a row of round steps is no row of codes."""
     values = np.unique(numbers).tolist()
     low, high = 0, len(values) - 1
-    while low < high and _looks_like_code(values[low]) and values[low] < 0:
+    while low < min(high, _MOST_AT_AN_END) and _looks_like_code(values[low]) and values[low] < 0:
         low += 1
-    while low < high and _looks_like_code(values[high]):
+    while high > max(low, len(values) - _MOST_AT_AN_END) and _looks_like_code(values[high]):
         high -= 1
     for outwards in values[:low][::-1], values[high + 1 :]:
         for value in outwards:
@@ -103,7 +109,7 @@ def _apart(numbers: NDArray[np.float64]) -> Iterator[float]:
 def _stands_apart(value: float, count: int, readings: NDArray[np.float64], distinct: int) -> bool:
     least, lower, upper, most = np.quantile(readings, [0, 0.25, 0.75, 1])
     gap, span = max(least - value, value - most), most - least
-    if abs(value) >= _HUGE:
+    if _is_huge(value):
         return bool(gap > _APART_IF_HUGE * max(abs(least), abs(most)))
     doubtful = abs(value) < _SMALL or _is_round(value)
     if len(readings) < _LEAST_READINGS or (_is_round(value) and distinct < _LEAST_READINGS):

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from nlbp.tables.arrays import TARGET, table_from_arrays
 from nlbp.tables.columns import Categories, Scaled, fit_inputs, holds_text, warn_of_typos
-from nlbp.tables.series import Series, Windows
+from nlbp.tables.outliers import without_outliers
+from nlbp.tables.series import Series, Windows, usable_ends
 from nlbp.tables.table import Table, listed
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.patterns import Patterns
@@ -73,6 +74,8 @@ class TableCoding(BaseModel):
     #: A regression's targets after the first.
     more_targets: tuple[Scaled, ...] = ()
     series: Series | None = None
+    #: The column that names each row's recording or subject.
+    group: str | None = None
     #: The training file, for reading others like it. It has no part in the patterns.
     origin: Origin | None = None
     #: Numbers that stand for no reading. None if nobody has said, and empty if there are none.
@@ -189,10 +192,20 @@ class TableCoding(BaseModel):
 
     def encode(self, table: Table, targets: bool = True) -> Patterns:
         """Columns are matched by name, and others are ignored."""
-        rows = self.encode_rows(table, targets)
         if self.series is None:
-            return rows
-        return Windows.over(rows, self.series, self.series.ends(table.source, len(table), targets))
+            return self.encode_rows(table, targets)
+        table = self.series.arranged(table, self.group, self.target_columns)
+        ends = self.series.ends(table, targets)
+        return Windows.over(self.encode_rows(table, targets), self.series, ends)
+
+    def windows(self, table: Table, complete: bool = False) -> tuple[Table, NDArray[np.intp]]:
+        """A series' table in time order, and in that the last row of each window to predict from.
+
+        With `complete`, windows that lack a value are left out.
+        """
+        assert self.series is not None
+        table = self.series.arranged(table, self.group, self.target_columns)
+        return table, usable_ends(self.series, table, self.input_columns * complete, [])
 
     def encode_rows(self, table: Table, targets: bool = True) -> Patterns:
         """Each row by itself, even in a series."""
@@ -274,7 +287,7 @@ class TableCoding(BaseModel):
 
 
 def _fit_quantity(table: Table, name: str) -> Scaled:
-    scaled = Scaled.standardising(name, table.numbers(name), _TARGET_REACH)
+    scaled = Scaled.standardising(name, without_outliers(table.numbers(name)), _TARGET_REACH)
     return scaled if scaled.scale else scaled.model_copy(update={"scale": 1.0})
 
 

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from nlbp.tables.labels import Labels, loose, own_labels
+from nlbp.tables.outliers import without_outliers
 from nlbp.tables.table import MAX_CATEGORIES, Table, folded, is_missing, listed
 from nlbp_hdl.errors import NlbpError
 
@@ -19,6 +21,8 @@ log = logging.getLogger(__name__)
 
 #: No training input lands further out, so a column that is nearly constant is not blown up.
 _INPUT_REACH = 6.0
+#: Nor does a held-out one land beyond this, so the end of a long tail is not clipped.
+_HELD_REACH = 7.5
 
 #: Up to this many distinct numbers can be categories among words, as in 1, 2, 3, "more".
 _NUMBERED_CATEGORIES = 12
@@ -89,30 +93,47 @@ class Categories(BaseModel):
         # Sorted, so that the order of the rows does not matter: numbers first, then words.
         pairs = list(zip(values.tolist(), spellings, strict=True))
         numbered = dict(sorted(pair for pair in pairs if math.isfinite(pair[0]))[::-1])
-        words = sorted((s for v, s in pairs if not math.isfinite(v)), key=lambda s: (folded(s), s))
-        counts = Counter(map(folded, words))
-        if alike := [word for word in words if counts[folded(word)] > 1]:
-            log.warning("%s, column %r: %s count as different", table.source, name, listed(alike))
-        return cls(
+        own = own_labels(dict(zip(spellings, np.bincount(codes).tolist(), strict=True)))
+        words = sorted(
+            (s for v, s in pairs if not math.isfinite(v) and s in own), key=lambda s: (folded(s), s)
+        )
+        fitted = cls(
             name=name,
             labels=(*(numbered[value] for value in sorted(numbered)), *words),
             numbers=(*sorted(numbered), *[None] * len(words)),
         )
+        fitted.warn_of_spellings(table)
+        if alike := Labels(words).alike:
+            log.warning("%s, column %r: %s count as different", table.source, name, listed(alike))
+        return fitted
 
     @property
     def width(self) -> int:
         return len(self.labels)
 
-    def encode(self, table: Table) -> NDArray[np.int32]:
-        counts = Counter(map(folded, self.labels))
-        exact = {label: place for place, label in enumerate(self.labels)}
-        loose = {folded(label): p for label, p in exact.items() if counts[folded(label)] == 1}
-        by_number = {number: place for place, number in enumerate(self.numbers)}
+    def warn_of_spellings(self, table: Table) -> None:
+        """Name the cells that are taken for a label which they do not spell exactly."""
+        name, labels = table.find(self.name), Labels(self.labels)
+        spellings, numbers, _ = table.columns[name].distinct()
+        taken = [
+            f"{spelling[:40]!r} for {self.labels[place][:40]!r}"
+            for spelling, number in zip(spellings, numbers, strict=True)
+            if np.isnan(number)
+            and (place := labels.place(spelling)) >= 0
+            and self.labels[place] != spelling
+        ]
+        if taken:
+            more = f" and {len(taken) - _MOST_DOUBTS} more" * (len(taken) > _MOST_DOUBTS)
+            shown = ", ".join(taken[:_MOST_DOUBTS]) + more
+            log.warning("%s, column %r: took %s", table.source, name, shown)
 
+    def encode(self, table: Table) -> NDArray[np.int32]:
+        labels = Labels(self.labels)
+        by_number = {number: place for place, number in enumerate(self.numbers)}
         name = table.find(self.name)
         spellings, numbers, codes = table.columns[name].distinct()
         known = [
-            exact.get(spelling, by_number.get(number, loose.get(folded(spelling), -1)))
+            by_number[number] if number in by_number else labels.place(spelling)
             for spelling, number in zip(spellings, numbers.tolist(), strict=True)
         ]
         places = np.array(known, dtype=np.int32)[codes]
@@ -143,14 +164,14 @@ def warn_of_typos(table: Table, name: str, classes: bool) -> None:
     """A label that is mistyped once would become a category of its own."""
     spellings, numbers, codes = table.columns[name].distinct()
     counts = dict(zip(spellings, np.bincount(codes).tolist(), strict=True))
-    alike = Counter(map(folded, spellings))
+    alike = Counter(map(loose, spellings))
     usual = np.median(list(counts.values())) if len(counts) > 2 else max(counts.values())
     doubts = []
     for place in np.argsort(list(counts.values()), kind="stable")[:_MOST_DOUBTS]:
         label = spellings[place]
         count, near = counts[label], []
-        if alike[folded(label)] > 1:
-            continue  # letter case has a warning of its own
+        if alike[loose(label)] > 1:
+            continue  # such spellings have a warning of their own
         if np.isnan(numbers[place]):
             # `fault 2` is no slip for `fault 1`.
             common = {
@@ -172,13 +193,14 @@ def warn_of_typos(table: Table, name: str, classes: bool) -> None:
 
 
 def fit_inputs(table: Table, names: Sequence[str], vocabulary: Table) -> list[Scaled | Categories]:
-    """Scales come from `table`, and categories from `vocabulary`."""
+    """Scales come from `table`. `vocabulary` gives the categories, and must fit the scales."""
     text = {name for name in names if holds_text(table, name)}
     pixel_scale = _pixel_scale(table, [name for name in names if name not in text])
     fitted: list[Scaled | Categories] = []
     for name in names:
         if name not in text:
-            fitted.append(_scaled(name, table.numbers(name), pixel_scale))
+            scaled = _scaled(name, table.numbers(name), pixel_scale)
+            fitted.append(_holding(scaled, vocabulary.numbers(name)))
         elif is_identifier(table, name):
             log.warning(
                 "%s: left out column %r: it is neither numbers nor a few categories",
@@ -209,12 +231,23 @@ def is_identifier(table: Table, name: str) -> bool:
 def _scaled(name: str, numbers: NDArray[np.float64], pixel_scale: float | None) -> Scaled:
     if pixel_scale:
         return Scaled(name=name, offset=0.0, scale=pixel_scale)
+    numbers = without_outliers(numbers)
     lit = numbers[numbers != 0]
     if 0 < 2 * len(lit) <= len(numbers) and lit.min() > 0:
         # Zeros stay zero: they cost no work, and they are the column's normal state.
         size = max(math.sqrt(np.mean(lit**2)), lit.max() / _INPUT_REACH, 1e-100)
         return Scaled(name=name, offset=0.0, scale=1 / size)
     return Scaled.standardising(name, numbers, _INPUT_REACH)
+
+
+def _holding(scaled: Scaled, numbers: NDArray[np.float64]) -> Scaled:
+    def furthest(numbers: NDArray[np.float64]) -> float:
+        return float(max(numbers.max() - scaled.offset, scaled.offset - numbers.min()))
+
+    if furthest(numbers) * scaled.scale <= _HELD_REACH:
+        return scaled
+    scale = min(scaled.scale, _HELD_REACH / max(furthest(without_outliers(numbers)), 1e-100))
+    return scaled.model_copy(update={"scale": scale})
 
 
 def _pixel_scale(table: Table, names: list[str]) -> float | None:
@@ -224,15 +257,19 @@ def _pixel_scale(table: Table, names: list[str]) -> float | None:
     """
     if len(names) < _PIXELS_AT_LEAST:
         return None
-    peaks, lit, squares = [], 0, 0.0
-    for name in names:
+    peaks, lit, squares = np.zeros(len(names)), 0, np.zeros(len(names))
+    for place, name in enumerate(names):
         numbers = table.numbers(name)
         if numbers.min() < 0:
             return None
-        peaks.append(numbers.max())
+        peaks[place], squares[place] = numbers.max(), np.sum(numbers**2)
         lit += int(np.count_nonzero(numbers))
-        squares += float(np.sum(numbers**2))
-    sparse = 0 < lit <= (1 - _PIXEL_ZEROS) * len(names) * len(table)
-    if not sparse or 2 * np.quantile(peaks, 0.6) < max(peaks):
+    if not 0 < lit <= (1 - _PIXEL_ZEROS) * len(names) * len(table):
         return None
-    return 1 / max(math.sqrt(squares / lit), max(peaks) / _INPUT_REACH, 1e-100)
+    usual = 2 * np.quantile(peaks, 0.6)
+    for place in np.flatnonzero(peaks > usual).tolist():
+        numbers = without_outliers(table.numbers(names[place]))
+        peaks[place], squares[place] = numbers.max(), np.sum(numbers**2)
+    if usual < peaks.max():
+        return None
+    return 1 / max(math.sqrt(sum(squares.tolist()) / lit), peaks.max() / _INPUT_REACH, 1e-100)

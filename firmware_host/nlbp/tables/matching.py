@@ -3,6 +3,7 @@
 import logging
 
 from nlbp.tables.coding import TableCoding
+from nlbp.tables.columns import Categories
 from nlbp.tables.table import Table, listed
 from nlbp_hdl.errors import NlbpError
 
@@ -11,6 +12,14 @@ log = logging.getLogger(__name__)
 
 def matched(table: Table, coding: TableCoding, targets: bool) -> Table:
     """Columns go by name. Where either file has no header, they go by their order."""
+    table = _named(table, coding, targets)
+    for column in (*coding.columns, *[coding.target] * targets):
+        if isinstance(column, Categories) and table.lookup(column.name):
+            column.warn_of_spellings(table)
+    return table
+
+
+def _named(table: Table, coding: TableCoding, targets: bool) -> Table:
     inputs, origin = coding.input_columns, coding.origin
     wanted = list(dict.fromkeys(inputs + coding.target_columns * targets))
     had_names = origin.named if origin else True

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _ROWS_FOR_COUNTER = 10
 #: A real ID may repeat a little, as when a patient is seen twice.
 _DISTINCT_IDS = 0.9
 _LONG_NUMBER = 1e5
+_FIRST_SERIAL = 1000
 #: Seconds since 1970, from 1973 on.
 _CLOCK_READING = 1e8
 #: A spreadsheet counts days from 1900, and this is one in 1954.
@@ -31,12 +32,18 @@ _SERIAL_DAY = 20_000
 _DATE_NAMES = "date", "datum", "datetime", "date time", "timestamp", "time stamp"
 
 
-def choose_inputs(table: Table, others: Collection[str], series: bool = False) -> list[str]:
-    """The columns, beside `others`, that can be learned from. A warning names each of the rest."""
-    names = [name for name in table.columns if name not in others and name not in table.not_inputs]
+def choose_inputs(
+    table: Table, targets: Sequence[str], ignored: Collection[str], series: bool = False
+) -> list[str]:
+    """The other columns that can be learned from. A warning names each of the rest."""
+    others = {*targets, *ignored, *table.not_inputs}
+    names = [name for name in table.columns if name not in others]
     if table.block:
         return names
     reasons = {name: reason for name in names if (reason := _no_input(table, name, series))}
+    if not series and _is_sorted_by_class(table, targets[0]):
+        serials = (name for name in names if name not in reasons and _is_serial(table, name))
+        reasons |= dict.fromkeys(serials, "it numbers rows that are sorted by class")
     if len(reasons) == len(names) and not series:
         # A lone column that counts up is what was swept.
         reasons = {
@@ -94,6 +101,23 @@ def _is_logged(table: Table, name: str) -> bool:
     cells = table.columns[name].cells
     changes = int(np.count_nonzero(cells[1:] != cells[:-1]))
     return len(table) > 2 and changes < len(np.unique(cells))
+
+
+def _is_sorted_by_class(table: Table, target: str) -> bool:
+    cells = table.columns[target].cells
+    changes = int(np.count_nonzero(cells[1:] != cells[:-1]))
+    return changes < len(table) / _ROWS_FOR_COUNTER and changes < len(np.unique(cells))
+
+
+def _is_serial(table: Table, name: str) -> bool:
+    """Whether a column counts up as serial numbers do. A sweep from 20 to 80 does not."""
+    numbers = table.columns[name].numbers()
+    steps = np.diff(numbers)
+    if len(table) < 2 * _ROWS_FOR_COUNTER or not (steps > 0).all() or not _is_whole(table, name):
+        return False
+    if (steps == 1).all():
+        return bool(numbers[0] in (0, 1) or numbers[0] > _FIRST_SERIAL)
+    return bool(np.mean(steps == 1) > 0.3)
 
 
 def _may_be_id(table: Table, name: str) -> bool:

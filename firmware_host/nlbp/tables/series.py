@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from nlbp.tables.missing import faulty_rows
+from nlbp.tables.recordings import in_recordings
 from nlbp.tables.table import Table
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.patterns import Patterns
@@ -30,17 +31,42 @@ class Series(BaseModel):
 
     window: int = Field(1, ge=1, le=MAX_WINDOW)
     ahead: int = 0
+    #: Rows from one window to the next.
+    stride: int = Field(default=1, ge=1)
+    #: Whether a table is parted into recordings. None in a run of a release that never did.
+    parted: bool | None = None
 
-    def ends(self, source: str, rows: int, targets: bool) -> NDArray[np.intp]:
-        """Every t that has a whole window, and a target if one is wanted."""
+    def reach(self, targets: bool = True) -> tuple[int, int]:
+        """The rows that a pattern takes before row t, and after it."""
         ahead = self.ahead * targets
-        first, beyond = max(self.window - 1, -ahead), max(ahead, 0)
-        if rows <= first + beyond:
+        return max(self.window - 1, -ahead), max(ahead, 0)
+
+    def arranged(
+        self, table: Table, group: str | None, targets: Sequence[str], strict: bool = False
+    ) -> Table:
+        """`in_recordings`, if this series is parted. The table need not have these columns."""
+        if not self.parted:
+            return table
+        found = [table.lookup(name) or name for name in targets]
+        reach = sum(self.reach()) + 1
+        return in_recordings(table, group and table.lookup(group), found, reach, strict)
+
+    def ends(self, table: Table, targets: bool) -> NDArray[np.intp]:
+        """Every t that has a whole window in its recording, and a target if one is wanted."""
+        before, beyond = self.reach(targets)
+        cuts = np.flatnonzero(np.diff(table.takes)) + 1 if self.parted else np.zeros(0, np.intp)
+        starts, stops = np.append(0, cuts), np.append(cuts, len(table))
+        lengths = stops - starts
+        if lengths.max() <= before + beyond:
+            whose = f"the longest of the {len(lengths):,} recordings in " * bool(len(cuts))
             raise NlbpError(
-                f"{source} has {rows:,} rows, and this series needs {first + beyond + 1:,} "
-                "for one pattern"
+                f"{whose}{table.source} has {lengths.max():,} rows, and this series needs "
+                f"{before + beyond + 1:,} for one pattern"
             )
-        return np.arange(first, rows - beyond)
+        rows = np.arange(len(table))
+        places = rows - starts.repeat(lengths) - before
+        whole = (places >= 0) & (rows + beyond < stops.repeat(lengths))
+        return rows[whole & (places % min(self.stride, len(table)) == 0)]
 
 
 @dataclass(frozen=True)
@@ -116,7 +142,7 @@ def usable_ends(
     series: Series, table: Table, inputs: Sequence[str], targets: Sequence[str]
 ) -> NDArray[np.intp]:
     """Every t whose window has a value in all of `inputs`, and whose target row in `targets`."""
-    ends = series.ends(table.source, len(table), bool(targets))
+    ends = series.ends(table, bool(targets))
     before = np.concatenate([[0], np.cumsum(faulty_rows(table, inputs))])
     usable = before[ends + 1] == before[ends + 1 - series.window]
     if targets:

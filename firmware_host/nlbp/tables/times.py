@@ -1,6 +1,5 @@
-"""Columns of dates and times: which they are, and whether they run evenly."""
+"""Columns of dates and times: which they are, and what they read."""
 
-import logging
 import re
 from collections.abc import Collection
 
@@ -9,8 +8,6 @@ from numpy.typing import NDArray
 
 from nlbp.tables.columns import holds_text
 from nlbp.tables.table import Table, is_missing, words_of
-
-log = logging.getLogger(__name__)
 
 _NAME = re.compile(
     r"(.* )?(time|timestamp|datetime|date|elapsed|zeit|datum|seconds|millis)( .*)?"
@@ -25,9 +22,8 @@ _SHORT_DAYS = "%d.%m.%y", "%d/%m/%y", "%m/%d/%y"
 _CLOCKS = "", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p"
 _PROBED = 200
 _DAY = 86_400.0
-#: A step this many times the usual one is a gap. Months differ by a tenth.
-_GAP = 1.5
-_ROWS_FOR_ORDER = 20
+#: In hours, in minutes, as 2300 spells them, and in seconds.
+_DAY_LENGTHS = 24, 1440, 2400, _DAY
 
 
 def is_time(table: Table, name: str) -> bool:
@@ -44,68 +40,24 @@ def is_time(table: Table, name: str) -> bool:
     return bool(len(steps) > 2 and np.mean(steps > 0) > 0.9)
 
 
-def warn_of_order(table: Table, targets: Collection[str], quantities: bool) -> None:
-    """For a table that is not taken as a series. `quantities`: the targets are no classes."""
-    if table.block or len(table) < _ROWS_FOR_ORDER:
-        return
-    clock = _clock(table, targets)
-    if clock and np.mean(np.diff(clock[1]) > 0) > 0.9:
-        sign = f"{clock[0]!r} rises from row to row"
-    elif quantities and all(_is_smooth(table, name) for name in targets):
-        # A table that is sorted by its target, or by a swept input, is smooth too.
-        if any(_is_sorted(table, name) for name in table.columns):
-            return
-        sign = "each row's target is close to the last one's"
-    else:
-        return
-    log.warning(
-        "%s: the rows look ordered in time (%s). If so, give --series: "
-        "rows held out at random would flatter the network",
-        *(table.source, sign),
-    )
-
-
-def warn_of_gaps(table: Table, targets: Collection[str]) -> None:
-    """For a series, whose windows take the rows to be evenly spaced."""
-    if not (clock := _clock(table, targets)):
-        return
-    name, seconds, rows = clock
-    steps = np.diff(seconds)
-    usual = np.median(steps)
-    for faulty, what in (
-        (steps < 0, "steps back in time, so the rows are not in order"),
-        ((steps > _GAP * usual) & (usual > 0), "gaps, and windows reach across them"),
-    ):
-        if faulty.any():
-            log.warning(
-                "%s: column %r has %s: %s, the first before row %d",
-                *(table.source, name, what, f"{faulty.sum():,} in all", rows[faulty.argmax() + 1]),
-            )
-
-
-def _is_smooth(table: Table, name: str) -> bool:
-    numbers = table.columns[name].numbers()
-    numbers = numbers[np.isfinite(numbers)]
-    # For unrelated rows, the steps' variance is twice the values'.
-    return len(numbers) >= _ROWS_FOR_ORDER and np.diff(numbers).var() < 0.3 * numbers.var()
-
-
-def _is_sorted(table: Table, name: str) -> bool:
-    steps = np.diff(table.columns[name].numbers())
-    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()) and (steps != 1).any())
-
-
-def _clock(
-    table: Table, targets: Collection[str]
-) -> tuple[str, NDArray[np.float64], NDArray[np.int64]] | None:
-    """The finest column of times: its name, its readings, and their rows."""
+def clock_of(table: Table, others: Collection[str]) -> tuple[str, NDArray[np.float64]] | None:
+    """The finest column of times beside `others`, and its readings. One in order comes first."""
     clocks = []
     for name in () if table.block else table.columns:
-        if name not in targets and is_time(table, name):
-            seconds = _seconds(table, name)
-            if (known := ~np.isnan(seconds)).sum() > 2:
-                clocks.append((name, seconds[known], table.row_numbers[known]))
-    return max(clocks, key=lambda clock: np.count_nonzero(np.diff(clock[1])), default=None)
+        if name not in others and is_time(table, name):
+            steps = np.diff(seconds := _seconds(table, name))
+            rises, falls = int(np.sum(steps > 0)), int(np.sum(steps < 0))
+            ordered = min(rises, falls) <= max(rises, falls) / 4
+            # Lap times are spelt as times of day are.
+            if rises + falls > 1 and (ordered or np.nanmedian(np.abs(steps)) > _DAY / 24):
+                clocks.append((ordered, rises + falls, name, seconds))
+    return max(clocks, key=lambda clock: clock[:2])[2:] if clocks else None
+
+
+def _over_midnight(times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Numbers that are the time of day, made to rise on from one day to the next."""
+    span = np.ptp(times) + np.median(np.diff(times))
+    return np.unwrap(times, period=span) if np.isclose(span, _DAY_LENGTHS, 1e-4).any() else times
 
 
 def _seconds(table: Table, name: str) -> NDArray[np.float64]:
@@ -114,7 +66,7 @@ def _seconds(table: Table, name: str) -> NDArray[np.float64]:
 
     column = table.columns[name]
     if not holds_text(table, name):
-        return column.numbers()
+        return _over_midnight(column.numbers())
     if column.spellings:
         cells = pl.Series(column.spellings)[column.cells]
     elif (verbatim := table.verbatim.get(name)) is not None:

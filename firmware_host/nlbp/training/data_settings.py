@@ -5,9 +5,19 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from nlbp.tables.codes import parse_codes
+from nlbp_hdl.errors import NlbpError
+
 from .fields import Columns, Count, Folded, Listed, column_names, number_or_path, option
 from .groups import Seeded
 from .reading_settings import ReadingSettings
+
+
+def _codes(value: object) -> tuple[float, ...] | None:
+    try:
+        return parse_codes(value)
+    except NlbpError:
+        raise ValueError("give numbers with commas between, or none") from None
 
 
 class DataSettings(Seeded, ReadingSettings):
@@ -31,9 +41,17 @@ class DataSettings(Seeded, ReadingSettings):
         "FILE|FRACTION",
         "A second file, a share or a count to hold out, or `rest` for the words not chosen.",
     )
+    split: Annotated[Literal["auto", "random", "stretches"], Folded] = option(
+        "Data",
+        "auto|random|stretches",
+        "How a share is held out. `random` takes no heed of repeats or of drift.",
+        "auto",
+    )
     target: Columns | None = option(
         "Tables", "A[,B…]", "What to predict: names, numbers from 1, ranges as 2-5, or `last`."
     )
+    targets: Path | None = option("Tables", "FILE", "A file of the targets, row for row.")
+    test_targets: Path | None = option("Tables", "FILE", "The same, for the file of --test.")
     task: Annotated[Literal["classification", "regression"] | None, Folded] = option(
         "Tables", "NAME", "classification or regression.", shown="by the target's values"
     )
@@ -44,6 +62,14 @@ class DataSettings(Seeded, ReadingSettings):
     missing: Annotated[Literal["drop", "fill"] | None, Folded] = option(
         "Tables", "drop|fill", "Leave out rows with missing values, or fill them in."
     )
+    missing_codes: Annotated[tuple[float, ...] | None, BeforeValidator(_codes)] = option(
+        "Tables", "V[,V…]|none", "Numbers that stand for no reading, or that there are none."
+    )
+    group: Annotated[str | None, BeforeValidator(column_names)] = option(
+        "Tables",
+        "COLUMN|none",
+        "Rows with one value here are one recording or subject: no window or split cuts across.",
+    )
     balance: bool = option("Tables", "", "Repeat rare classes' rows, to weigh them up.", False)
     classes: (
         Annotated[tuple[str, ...], Listed, BeforeValidator(column_names), Field(min_length=2)]
@@ -53,6 +79,7 @@ class DataSettings(Seeded, ReadingSettings):
     ahead: int | None = option(
         "Tables", "K", "A series' target lies K rows after its window's last.", shown="0"
     )
+    stride: Count | None = option("Tables", "N", "Rows from one window to the next.", shown="1")
     shuffle: bool = option("Tables", "", "Learn a series' windows in random order.", False)
     window: int | None = option(
         "Data", "N", "Letters that the network sees, or rows of a series.", shown="7, or 1 row"

@@ -1,18 +1,20 @@
 """The patterns that a run's settings ask for."""
 
+import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nlbp.nettalk.coding import Coding
 from nlbp.nettalk.lexicon import Entry, choose_words, embedded_lexicon, read_lexicon, read_word_list
 from nlbp.runs.files import digest
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
+from nlbp.tables.fingerprints import Prints, among, word_prints
 from nlbp.tables.series import Windows
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.curves import Curve
@@ -20,11 +22,18 @@ from nlbp_sim.patterns import Data, Text
 
 from .data_settings import DataSettings
 from .fields import flag
-from .rows import Rows, held_out, read_rows
+from .lineage import FOREIGN, NOTHING, learned_by
+from .rows import Rows, read_rows
+from .splits import Items, Kind, wanted, warn_of_shortfall, warn_of_unscored, whole_units
+
+log = logging.getLogger(__name__)
 
 #: The words that train when the embedded lexicon is used and none are chosen.
 COMMON_WORDS = 1000
-_FOR_TABLES = "header", "ignore", "inputs", "missing", "classes", "series", "ahead"
+_FOR_TABLES = (
+    *("header", "ignore", "inputs", "missing", "classes"),
+    *("series", "ahead", "stride", "group", "test_targets"),
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ class Dataset:
     #: The training words, if the data is a lexicon.
     entries: tuple[Entry, ...] = ()
     #: What `Run.learned` is once the training part has been learned.
-    learned: NDArray[np.uint64] | None = None
+    learned: Prints | None = None
     #: Keys for the run's summary that describe the data.
     facts: Mapping[str, Any] = field(default_factory=dict)
 
@@ -55,7 +64,7 @@ class Dataset:
 def is_table(settings: DataSettings) -> bool:
     """Whether --data is a table, and not a lexicon."""
     npz = settings.data is not None and settings.data.suffix.lower() == ".npz"
-    return settings.target is not None or npz
+    return settings.target is not None or settings.targets is not None or npz
 
 
 def load_dataset(
@@ -64,22 +73,83 @@ def load_dataset(
     coding: Coding | TableCoding | None = None,
     parent: Run | None = None,
 ) -> Dataset:
-    """Targets span `curve`. A `coding` is used as it is. `parent` is the run of --from."""
+    """Targets span `curve`. A `coding` keeps its scales. `parent` is the run of --from."""
+    if parent is None:
+        return _load(settings, curve, coding, NOTHING)
+    before = learned_by(parent, settings.data, lambda then: _load(then, curve, coding, NOTHING))
+    # A run that an early release began must go on with the split that it had.
+    as_ever = settings.split == "random" and parent.learned is None
+    if settings.test and as_ever:
+        log.warning(
+            "with --split random, the held-out part may hold what %s learned", parent.folder
+        )
+    elif settings.test and before is None:
+        log.warning(
+            "%s keeps no record of what it learned, and its data is no longer as it was, so there "
+            "is no held-out figure. If this data is new to it, give --split random",
+            parent.folder or "that network",
+        )
+        settings = settings.model_copy(update={"test": None, "test_targets": None})
+    data = _load(settings, curve, coding, NOTHING if as_ever or before is None else before)
+    return _after(data, before)
+
+
+def after_import(data: Dataset) -> Dataset:
+    """`data` for a network that comes from an ONNX file."""
+    return _after(data, FOREIGN)
+
+
+def _after(data: Dataset, before: Prints | None) -> Dataset:
+    if before is None or data.learned is None:
+        return replace(data, learned=None)
+    if data.test and among(FOREIGN, before).all():
+        log.warning(
+            "the network began as an ONNX file, and the rows that it learned there are unknown: "
+            "the held-out figures are true only if it never saw the held-out rows"
+        )
+    return replace(data, learned=np.union1d(before, data.learned))
+
+
+def _load(
+    settings: DataSettings, curve: Curve, coding: Coding | TableCoding | None, learned: Prints
+) -> Dataset:
     if not isinstance(coding, TableCoding) and not is_table(settings):
-        return _lexicon(settings, curve, coding)
+        return _lexicon(settings, curve, coding, learned)
     if isinstance(coding, Coding):
         raise NlbpError("that network reads words, so it cannot go on with a table")
-    rows = read_rows(settings, coding)
-    return table_dataset(rows, coding or rows.fit(curve))
+    rows = read_rows(settings, coding, learned)
+    if coding is None:
+        return table_dataset(rows, rows.fit(curve))
+    # So that an early release's run resumes with the coding that it has stored.
+    as_ever = settings.split == "random" and not (rows.codes or settings.group or settings.stride)
+    return table_dataset(rows, coding if as_ever else rows.amended(coding))
 
 
 def table_dataset(rows: Rows, coding: TableCoding) -> Dataset:
-    return Dataset(coding, *rows.encode(coding))
+    train, test, kind, learned = rows.encode(coding)
+    facts = _facts(coding.target_columns, coding.group, kind, test)
+    return Dataset(coding, train, test, learned=learned, facts=facts)
 
 
-def _lexicon(settings: DataSettings, curve: Curve, coding: Coding | None) -> Dataset:
+def _facts(
+    targets: list[str] | None, group: str | None, kind: Kind | None, test: Data | None
+) -> dict[str, Any]:
+    return {
+        "target": ",".join(targets) if targets else None,
+        "target_columns": targets,
+        "group": group,
+        "split": kind if test else None,
+        "test_patterns": len(test) if test else None,
+    }
+
+
+def _lexicon(
+    settings: DataSettings, curve: Curve, coding: Coding | None, learned: Prints
+) -> Dataset:
     for name in filter(settings.given, _FOR_TABLES):
         raise NlbpError(f"{flag(name)} is for a table: name one with --data and --target")
+    if settings.missing_codes:
+        raise NlbpError("--missing-codes is for a table: name one with --data and --target")
     given = {name: getattr(settings, name) for name in ("window", "outputs")}
     given = {name: value for name, value in given.items() if value is not None}
     for name, value in given.items():
@@ -97,13 +167,26 @@ def _lexicon(settings: DataSettings, curve: Curve, coding: Coding | None) -> Dat
             raise NlbpError(f"--words {settings.words:,}: the lexicon has only {len(lexicon):,}")
         chosen = lexicon[: settings.words or (None if settings.data else COMMON_WORDS)]
 
-    held = held_out(settings, len(chosen), "words")
-    train = [entry for entry, out in zip(chosen, held, strict=True) if not out]
-    test = [entry for entry, out in zip(chosen, held, strict=True) if out]
+    items = Items.distinct(word_prints(entry.word for entry in chosen))
+    held, seen = np.zeros(len(chosen), np.bool_), items.among(learned)
+    kind: Kind = "stretches" if settings.split == "stretches" else "random"
+    if size := wanted(settings, len(chosen), "words"):
+        seed = settings.seed if kind == "random" else None
+        held = whole_units(np.arange(len(chosen)), size, seen, seed)
+        warn_of_shortfall(settings.data or "the lexicon", held, seen, size, "words")
+    train, test = list(compress(chosen, ~held)), list(compress(chosen, held))
     if isinstance(settings.test, Path):
-        test = read_lexicon(settings.test, settings.encoding)
+        kind, test = "file", read_lexicon(settings.test, settings.encoding)
     elif settings.test == "rest":
         known = set(train)
         if not (test := [entry for entry in lexicon if entry not in known]):
             raise NlbpError("--test rest finds no words: choose fewer with --words")
-    return Dataset(coding, coding.encode(train), coding.encode(test) if test else None, (*train,))
+        kind = "rest"
+    if kind in ("file", "rest") and (settings.split != "random" or len(learned)):
+        others = Items.distinct(word_prints(entry.word for entry in test))
+        fresh = others.fresh_beside(items, learned)
+        warn_of_unscored(settings.test if kind == "file" else "--test rest", fresh, "words")
+        test = list(compress(test, fresh))
+    scored = coding.encode(test) if test else None
+    facts = _facts(None, None, kind, scored)
+    return Dataset(coding, coding.encode(train), scored, (*train,), items.learned(~held), facts)

@@ -1,48 +1,51 @@
 """A table's rows and columns as a run's settings choose them."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nlbp.tables import Table, TableCoding, Task, read_table
-from nlbp.tables.arrays import Part
+from nlbp.tables import Table, TableCoding, Task
+from nlbp.tables.codes import suspects
 from nlbp.tables.coding import Origin
-from nlbp.tables.matching import matched
+from nlbp.tables.fingerprints import Prints
 from nlbp.tables.missing import (
     drop_missing,
     fill_missing,
     refuse_missing,
     usual_values,
     warn_of_filling,
+    without_codes,
 )
+from nlbp.tables.outliers import outliers
 from nlbp.tables.roles import choose_inputs
 from nlbp.tables.series import MAX_WINDOW, Series, Windows, usable_ends
 from nlbp.tables.table import listed
-from nlbp.tables.times import warn_of_gaps, warn_of_order
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.curves import Curve
-from nlbp_sim.generators import key, shuffle
 from nlbp_sim.patterns import Patterns
 
 from .data_settings import DataSettings
-from .reading_settings import ReadingSettings
+from .holding import Candidates, Layout, Split, split
+from .lineage import NOTHING
+from .sources import group_of, read_source
+from .splits import Kind, Mask, Numbers, warn_of_unscored
+
+log = logging.getLogger(__name__)
+
+#: Linear outputs span this, either way.
+_OUTPUT_REACH = 4.0
 
 
-def held_out(
-    settings: DataSettings, count: int, what: str, last: bool = False
-) -> NDArray[np.bool_]:
-    """Which of `count` things --test holds out: a random choice, or the `last`."""
-    held = np.zeros(count, dtype=np.bool_)
-    if isinstance(settings.test, int | float):
-        size = settings.test if isinstance(settings.test, int) else round(settings.test * count)
-        if not 0 < size < count:
-            raise NlbpError(f"--test {settings.test} holds out {size:,} of only {count:,} {what}")
-        held[slice(-size, None) if last else shuffle(key(settings.seed, "split"), count)[:size]] = 1
-    return held
+class Parts(NamedTuple):
+    train: Patterns
+    test: Patterns | None
+    kind: Kind | None
+    #: The prints of the training patterns.
+    learned: Prints
 
 
 @dataclass(frozen=True)
@@ -51,84 +54,150 @@ class Rows:
 
     settings: DataSettings
     table: Table
-    #: The same before any filling. A series keeps such rows, and leaves out windows instead.
-    faulty: Table
-    held: NDArray[np.bool_]
-    inputs: list[str]
-    targets: list[str]
-    series: Series | None
+    #: Of the same before any filling. A series keeps such rows, and leaves out windows instead.
+    candidates: Candidates
+    split: Split
     fills: dict[str, float | str]
+    codes: tuple[float, ...] | None
+    #: What earlier runs have learned.
+    learned: Prints
+
+    @property
+    def targets(self) -> list[str]:
+        return self.candidates.layout.targets
+
+    @property
+    def _training(self) -> Table:
+        return self.table.take(~self.split.held) if self.split.held.any() else self.table
 
     def fit(self, curve: Curve, task: Task | None = None, classes: Any = None) -> TableCoding:
         """Classes' targets span `curve`."""
+        layout = self.candidates.layout
         coding = TableCoding.fit(
-            self.table.take(~self.held) if self.held.any() else self.table,
+            self._training,
             self.targets,
             low=curve.low,
             high=curve.high,
             task=self.settings.task or task,
             classes=classes,
-            inputs=self.inputs,
+            inputs=layout.inputs,
             vocabulary=self.table,
         )
-        if not self.series:
-            warn_of_order(self.table, self.targets, coding.regression)
         fills = {name: self.fills[name] for name in coding.input_columns}
         origin = Origin(columns=tuple(self.table.columns), named=self.table.named, fills=fills)
-        return coding.model_copy(update={"series": self.series, "origin": origin})
+        return self.amended(coding.model_copy(update={"origin": origin}))
 
-    def encode(self, coding: TableCoding) -> tuple[Patterns, Patterns | None]:
-        """The training patterns, and the held-out ones."""
-        train, test = self._split(coding)
+    def amended(self, coding: TableCoding) -> TableCoding:
+        """`coding`, with what these settings say of recordings and of codes."""
+        layout = self.candidates.layout
+        changes = {"series": layout.series, "group": layout.group, "missing_codes": self.codes}
+        return coding.model_copy(update=changes)
+
+    def encode(self, coding: TableCoding) -> Parts:
+        trains, kind = self.split.trains, self.split.kind
+        train, test = self._patterns(coding, trains & ~self._far_out(coding), self.split.scored)
+        if train is None:
+            raise NlbpError(f"{self.table.source}: no whole window is left to train on")
+        items = self.candidates.of_inputs(coding.input_columns).items
         if isinstance(self.settings.test, Path):
-            known = coding.input_columns + coding.target_columns
-            table = matched(_read(self.settings, self.settings.test, "test", known), coding, True)
-            other = _prepared(self.settings, table, coding, self.fills)
-            test, _ = other._split(coding)
-        return train, test
+            other = self._test_rows(coding)
+            scored = other.split.trains
+            if self.settings.split != "random" or len(self.learned):
+                scored = other.candidates.items.fresh_beside(items, self.learned)
+                scored |= other.candidates.blank & scored.any()
+                warn_of_unscored(other.table.source, scored, other.candidates.what)
+            kind, (test,) = "file", other._patterns(coding, scored)
+        return Parts(train, test, kind if test else None, items.learned(trains))
 
-    def _split(self, coding: TableCoding) -> tuple[Patterns, Patterns | None]:
-        table, held, series = self.table, self.held, self.series
-        if series is None and held.any():
-            return coding.encode_rows(table.take(~held)), coding.encode_rows(table.take(held))
+    def _test_rows(self, coding: TableCoding) -> "Rows":
+        table, _ = read_source(self.settings, "test", coding)
+        layout, codes = _layout_of(coding, table), self.codes
+        if codes is None:
+            # A few rows may make a value look odd that the training rows show to be a reading.
+            own = self.candidates.layout
+            columns = [self.table.columns[name] for name in own.inputs + own.targets]
+            found = suspects(table, layout.inputs + layout.targets)
+            if all(any((column.numbers() == code).any() for column in columns) for code in found):
+                codes = ()
+        layout = replace(layout, series=self.candidates.layout.series)
+        return _settled(self.settings, table, layout, codes, NOTHING, self.fills)
+
+    def _far_out(self, coding: TableCoding) -> Mask:
+        """The candidates whose target is a lone outlier, which no output could reach."""
+        far, training = np.zeros(len(self.table), np.bool_), np.flatnonzero(~self.split.held)
+        for target in coding.quantities:
+            numbers = self.table.numbers(self.table.find(target.name))[training]
+            beyond = np.abs((numbers - target.offset) * target.scale) > _OUTPUT_REACH
+            if beyond.any() and len(rows := np.flatnonzero(beyond & outliers(numbers))):
+                far[training[rows]] = True
+                log.warning(
+                    "%s, row %d: %r is %g, far from all its other values, and is not learned%s",
+                    *(self.table.source, self.table.row_numbers[training[rows[0]]]),
+                    *(target.name, numbers[rows[0]]),
+                    f". Nor are {len(rows) - 1:,} more like it" * (len(rows) > 1),
+                )
+        series = self.candidates.layout.series
+        return far[self.candidates.ends + (series.ahead if series else 0)]
+
+    def _patterns(self, coding: TableCoding, *choices: Mask) -> list[Patterns | None]:
+        """The patterns of each choice of candidates."""
+        table, layout = self.table, self.candidates.layout
+        if layout.series is None:
+            return [
+                coding.encode_rows(table if rows.all() else table.take(rows))
+                if rows.any()
+                else None
+                for rows in choices
+            ]
+        dropped = layout.inputs * (self.settings.missing == "drop")
+        usable = usable_ends(layout.series, self.candidates.table, dropped, self.targets)
+        places = np.searchsorted(self.candidates.ends, usable)
         rows = coding.encode_rows(table)
-        if series is None:
-            return rows, None
-        dropped = self.inputs * (self.settings.missing == "drop")
-        ends = usable_ends(series, self.faulty, dropped, self.targets)
-        # A held-out window may look back into the training rows, but none of those looks ahead.
-        late = held[ends + max(series.ahead, 0)]
-        if late.all() or (held.any() and not late.any()):
-            raise NlbpError(
-                f"{table.source}: --test {self.settings.test} leaves no whole window to "
-                + ("train on" if late.all() else "test on")
-            )
-        test = Windows.over(rows, series, ends[late]) if late.any() else None
-        return Windows.over(rows, series, ends[~late]), test
+        ends: list[Numbers] = [usable[choice[places]] for choice in choices]
+        return [Windows.over(rows, layout.series, each) if len(each) else None for each in ends]
 
 
-def read_rows(settings: DataSettings, coding: TableCoding | None = None) -> Rows:
+def read_rows(
+    settings: DataSettings, coding: TableCoding | None = None, learned: Prints = NOTHING
+) -> Rows:
     """With the `coding` of an earlier run, the columns are that run's."""
     if settings.data is None:
         raise NlbpError("name the table with --data")
     if settings.test == "rest":
         raise NlbpError("--test rest is for words; for a table give a share or a file")
-    known = [name for flag in ("target", "ignore", "inputs") for name in _names(settings, flag)]
+    if settings.test_targets and not isinstance(settings.test, Path):
+        raise NlbpError("--test-targets needs --test FILE")
+    table, targets = read_source(settings, "train", coding)
+    group, codes = group_of(settings, table), settings.missing_codes
     if coding:
-        known += coding.input_columns + coding.target_columns
-        table = matched(_read(settings, settings.data, "train", known), coding, True)
-        _check_agrees(settings, table, coding)
-        return _prepared(settings, table, coding, None)
+        _check_agrees(settings, table, targets, coding)
+        layout = _layout_of(coding, table)
+        layout = replace(
+            layout,
+            series=layout.series and _continued(settings, layout.series, group),
+            group=group if settings.group else layout.group,
+        )
+        codes = coding.missing_codes if codes is None else codes
+    else:
+        targets, series = targets or table.select("y"), _series(settings, group)
+        inputs = _inputs(settings, table, targets, series, group)
+        layout = Layout(inputs, targets, series, group, settings.task)
+    return _settled(settings, table, layout, codes, learned, None)
 
-    table = _read(settings, settings.data, "train", known)
-    series = _series(settings)
-    targets = table.select("y" if settings.target is None else settings.target)
+
+def _inputs(
+    settings: DataSettings,
+    table: Table,
+    targets: list[str],
+    series: Series | None,
+    group: str | None,
+) -> list[str]:
     ignored = set(table.select(settings.ignore) if settings.ignore else ())
     if settings.inputs:
         inputs = table.select(settings.inputs)
     else:
         own_past = series is not None and series.ahead > 0
-        inputs = choose_inputs(table, {*targets, *ignored}, series is not None)
+        inputs = choose_inputs(table, targets, {*ignored, group or ""}, series is not None)
         if own_past or (len(targets) > 1 and not inputs):
             wanted = {*inputs, *targets}
             inputs = [name for name in table.columns if name in wanted]
@@ -137,81 +206,91 @@ def read_rows(settings: DataSettings, coding: TableCoding | None = None) -> Rows
             f"{table.source} has no input column beside {listed(targets)}"
             + ": to predict it from its own past, give --ahead 1" * (series is not None)
         )
-    return _settled(settings, table, inputs, targets, series, None)
+    return inputs
 
 
-def _prepared(
-    settings: DataSettings, table: Table, coding: TableCoding, fills: dict[str, float | str] | None
-) -> Rows:
-    inputs = [table.find(name) for name in coding.input_columns]
-    targets = [table.find(name) for name in coding.target_columns]
-    return _settled(settings, table, inputs, targets, coding.series, fills)
+def _layout_of(coding: TableCoding, table: Table) -> Layout:
+    return Layout(
+        [table.find(name) for name in coding.input_columns],
+        [table.find(name) for name in coding.target_columns],
+        coding.series,
+        table.lookup(coding.group) if coding.group else None,
+        "regression" if coding.regression else "classification",
+    )
 
 
 def _settled(
     settings: DataSettings,
     table: Table,
-    inputs: list[str],
-    targets: list[str],
-    series: Series | None,
+    layout: Layout,
+    codes: tuple[float, ...] | None,
+    learned: Prints,
     fills: dict[str, float | str] | None,
 ) -> Rows:
     """`fills` are given for a file of held-out rows, and otherwise found here."""
+    inputs, targets, series = layout.inputs, layout.targets, layout.series
     used = list(dict.fromkeys(inputs + targets))
+    table = without_codes(table, used, codes)
     if settings.missing is None:
         refuse_missing(table, used)
     elif series is None:
         # A made-up target would teach the network something that was never measured.
         table = drop_missing(table, used if settings.missing == "drop" else targets)
     if series:
-        warn_of_gaps(table, targets)
-    held = held_out(settings, len(table), "rows", last=series is not None)
+        table = series.arranged(table, layout.group, targets, strict=fills is None)
+    candidates = Candidates(table, layout)
+    parts = split(settings, candidates, learned)
     if fills is None:
-        fills = usual_values(table, used if series else inputs, ~held)
+        fills = usual_values(table, used if series else inputs, ~parts.held)
     whole = fill_missing(table, fills) if settings.missing else table
     if settings.missing == "fill":
         warn_of_filling(table, inputs)
-    return Rows(settings, whole, table, held, inputs, targets, series, fills)
+    return Rows(settings, whole, candidates, parts, fills, codes, learned)
 
 
-def _read(settings: DataSettings, path: Path, part: Part, known: Sequence[str]) -> Table:
-    return read_table(path, part=part, known=known, **dict(settings.only(ReadingSettings)))
-
-
-def _names(settings: DataSettings, flag: str) -> list[str]:
-    """What a flag's text could mean as names."""
-    choice = getattr(settings, flag) or ()
-    names = [choice, *choice.split(",")] if isinstance(choice, str) else choice
-    return [name for name in names if name.strip()]
-
-
-def _series(settings: DataSettings) -> Series | None:
+def _series(settings: DataSettings, group: str | None) -> Series | None:
     if not settings.series:
+        if settings.stride:
+            raise NlbpError("--stride needs --series")
         return None
     window = 1 if settings.window is None else settings.window
     if not 1 <= window <= MAX_WINDOW:
         raise NlbpError(f"a series' --window must be 1 to {MAX_WINDOW:,} rows, not {window:,}")
-    return Series(window=window, ahead=settings.ahead or 0)
+    return _continued(
+        settings, Series(window=window, ahead=settings.ahead or 0, parted=True), group
+    )
 
 
-def _check_agrees(settings: DataSettings, table: Table, coding: TableCoding) -> None:
+def _continued(settings: DataSettings, series: Series, group: str | None) -> Series:
+    """What may change from run to run. --split random keeps to an early release's ways."""
+    parted = series.parted
+    if settings.group:
+        parted = group is not None
+    elif parted is None and settings.split != "random":
+        parted = True
+    return series.model_copy(update={"stride": settings.stride or series.stride, "parted": parted})
+
+
+def _check_agrees(
+    settings: DataSettings, table: Table, targets: Sequence[str] | None, coding: TableCoding
+) -> None:
     def columns(names: list[str]) -> list[str]:
         return [table.find(name) for name in names]
 
-    if settings.target and table.select(settings.target) != columns(coding.target_columns):
+    if targets and targets != columns(coding.target_columns):
         raise NlbpError(
-            f"that network predicts {listed(coding.target_columns)}, "
-            f"not {listed(table.select(settings.target))}"
+            f"that network predicts {listed(coding.target_columns)}, not {listed(targets)}"
         )
     inputs = columns(coding.input_columns)
     ignored = set(table.select(settings.ignore) if settings.ignore else ())
     chosen = table.select(settings.inputs) if settings.inputs else inputs
     if [name for name in chosen if name not in ignored] != inputs:
         raise NlbpError(f"that network's inputs are {listed(inputs)}, and they cannot change")
-    if settings.series and not coding.series:
-        raise NlbpError("that network does not take a series: leave --series out")
+    if (settings.series or settings.stride) and not coding.series:
+        given = "--series" if settings.series else "--stride"
+        raise NlbpError(f"that network does not take a series: leave {given} out")
     for name in "window", "ahead":
-        given, own = getattr(settings, name), getattr(coding.series, name, None)
-        if given not in (None, own):
+        value, own = getattr(settings, name), getattr(coding.series, name, None)
+        if value not in (None, own):
             had = "takes no series" if own is None else f"has --{name} {own}"
-            raise NlbpError(f"that network {had}: leave --{name} {given} out")
+            raise NlbpError(f"that network {had}: leave --{name} {value} out")
