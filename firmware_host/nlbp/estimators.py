@@ -13,6 +13,7 @@ from nlbp.prediction import outputs
 from nlbp.runs.run import Run
 from nlbp.tables import Table, TableCoding, Task, table_from_arrays
 from nlbp.tables.arrays import INPUT, TARGET
+from nlbp.tables.coding import INPUT_RANGE
 from nlbp.tables.outside import Outside
 from nlbp.training.activation import choose_curve
 from nlbp.training.datasets import Dataset
@@ -96,7 +97,10 @@ class _Estimator(BaseEstimator):
         coding = TableCoding.fit(
             table, targets, low=curve.low, high=curve.high, task=self._task, classes=classes
         )
-        return Dataset(coding, coding.encode(table))
+        patterns = coding.encode(table)
+        assert patterns.targets is not None
+        # A lone outlier has no part in the scale, and must not throw the weights either.
+        return Dataset(coding, replace(patterns, targets=np.clip(patterns.targets, *INPUT_RANGE)))
 
     def _fit(self, x: Reals, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         result = train_on(self._settings(), self._dataset(x, y, classes), lambda _: None, False)

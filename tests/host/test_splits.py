@@ -86,6 +86,12 @@ def test_copies_stay_on_one_side(kind, order):
     assert rows_of(plain.train) & rows_of(plain.test)
 
 
+def test_a_few_measurements_that_are_copied_are_no_truth_table():
+    x, y = noise(20)
+    data, _ = loaded(table(np.tile(x, (4, 1)), np.tile(y, 4)), test=0.25)
+    assert not rows_of(data.train) & rows_of(data.test)
+
+
 def natural_tables():
     random = np.random.default_rng(0)
     bits = np.tile(list(product((0, 1), repeat=2)), (10, 1))
@@ -214,7 +220,11 @@ def test_rows_that_drift_are_held_out_in_stretches(target):
     }[target]
     data, warnings = loaded(table(x, y), test=0.2)
     assert (data.facts["split"], "in stretches" in warnings) == ("stretches", True)
-    held = np.r_[160:200, 360:400, 560:600] if target == "one block each" else np.r_[480:600]
+    held = (
+        np.flatnonzero(np.arange(600) % 100 // 20 == 2)
+        if target == "one block each"
+        else np.r_[480:600]
+    )
     column = data.coding.columns[0]
     assert np.allclose(data.test.values[:, 0] / column.scale + column.offset, x[held, 0], 0, 1e-3)
 

@@ -72,8 +72,15 @@ def window_prints(
     return _mixed(_mixed(windows) ^ targets[ends + series.ahead])
 
 
+def all_distinct(prints: Prints) -> bool:
+    ordered = np.sort(prints)
+    return bool((ordered[1:] != ordered[:-1]).all())
+
+
 def numbered_copies(prints: Prints) -> Prints:
     """A print of its own for each copy of a row. The first keeps the row's."""
+    if all_distinct(prints):
+        return prints
     order = np.argsort(prints, kind="stable")
     ordered, copies = prints[order], np.zeros(len(prints), np.uint64)
     copies[order] = np.arange(len(prints)) - np.searchsorted(ordered, ordered)

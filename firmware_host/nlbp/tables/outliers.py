@@ -4,7 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 #: How far off an outlier lies, in spans of the other values. A long tail's last may be far too.
-_APART, _APART_FROM_TAIL = 3.0, 20.0
+_APART, _APART_FROM_SKEW, _APART_FROM_TAIL = 3.0, 10.0, 20.0
+#: Values are skewed if their median lies within this share of their span from the other end.
+_SKEWED = 0.2
 #: A tail is long if the middle half of the values takes less than this share of their span.
 _LONG_TAIL = 0.1
 #: So many of the others must differ from their median, for their span to say anything.
@@ -31,7 +33,11 @@ def outliers(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
 
     def last_usual(outwards: NDArray[np.float64], other_end: float) -> float:
         spans = np.abs(outwards[:-1] - other_end)
-        apart = np.where(upper - lower < _LONG_TAIL * spans, _APART_FROM_TAIL, _APART)
+        apart = np.select(
+            [upper - lower < _LONG_TAIL * spans, abs(middle - other_end) < _SKEWED * spans],
+            [_APART_FROM_TAIL, _APART_FROM_SKEW],
+            _APART,
+        )
         jumps = np.abs(np.diff(outwards)) > apart * spans
         return float(outwards[jumps.argmax() if jumps.any() else -1])
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nlbp.tables.fingerprints import Prints, cell_prints, row_prints
+from nlbp.tables.fingerprints import Prints, all_distinct, cell_prints, row_prints
 from nlbp.tables.table import Table
 
 Mask = NDArray[np.bool_]
@@ -26,8 +26,10 @@ _PERIODS, _SMOOTH = 2.0, 0.2
 
 def natural_rows(table: Table, inputs: Sequence[str], prints: Prints, window: int = 1) -> Mask:
     """Which of the patterns with these `prints` would come again in new data."""
-    distinct, codes, counts = np.unique(prints, return_inverse=True, return_counts=True)
-    if len(distinct) < len(prints) and _meet_by_chance(table, inputs, counts, window):
+    if all_distinct(prints):
+        return np.zeros(len(prints), np.bool_)
+    _, codes, counts = np.unique(prints, return_inverse=True, return_counts=True)
+    if _meet_by_chance(table, inputs, counts, window):
         return np.ones(len(prints), np.bool_)
     resting = counts >= max(_RESTING * len(prints), _OFTEN * float(np.median(counts)))
     return resting[codes]
@@ -37,7 +39,8 @@ def natural_windows(
     table: Table, inputs: Sequence[str], target: str, prints: Prints, window: int
 ) -> Mask:
     """`natural_rows` for a series. A periodic signal repeats by nature too."""
-    times, numbers = len(prints) / len(np.unique(prints)), table.columns[target].numbers()
+    times = np.unique(prints, return_counts=True)[1].mean()
+    numbers = table.columns[target].numbers()
     numbers = numbers[np.isfinite(numbers)]
     smooth = len(numbers) > 2 and np.diff(numbers).var() < _SMOOTH * numbers.var()
     if times >= _OFTEN or (times > _PERIODS and smooth and table.takes.min() == table.takes.max()):
@@ -53,9 +56,11 @@ def _meet_by_chance(
     for name in inputs:
         column = table.columns[name]
         levels = np.unique(cell_prints(column), return_counts=True)[1]
-        if len(levels) > _LEVELS and np.nanmax(column.numbers() % 1, initial=0):
+        if len(levels) > min(_LEVELS, len(counts) / 2) and (column.numbers() % 1 > 0).any():
             return False
         log_room -= window * np.log(np.sum((levels / len(table)) ** 2))
+        if len(counts) > _FEW_ROWS and log_room > np.log(_ROOM * float(len(table)) ** 2):
+            return False
     if window == 1:
         counts = np.unique(row_prints(table, inputs), return_counts=True)[1]
     rows, times = counts.sum(), counts.mean()

@@ -144,7 +144,9 @@ def split(settings: DataSettings, candidates: Candidates, learned: Prints) -> Sp
     late = held[candidates.latest]
     scored = late & ~seen
     if settings.split != "random":
-        scored &= items.natural | ~among(items.prints, np.sort(items.prints[~late]))
+        scored[late] &= items.natural[late] | ~among(
+            items.prints[late], np.sort(items.prints[~late])
+        )
     if late.any():
         warn_of_unscored(table.source, scored[late], candidates.what)
     if candidates.layout.series and (late.all() or (held.any() and not late.any())):

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nlbp.tables.fingerprints import Prints, among, numbered_copies
+from nlbp.tables.fingerprints import Prints, all_distinct, among, numbered_copies
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.generators import key, shuffle
 
@@ -23,7 +23,9 @@ Kind = Literal["random", "stretches", "groups", "file", "rest"]
 #: The end of a table serves if it holds each class's due, give or take this factor.
 _FAIR = 2.0
 #: Between rows that were learned, a shorter run of drifting rows is no stretch.
-_LEAST_STRETCH = 20
+_LEAST_STRETCH = 10
+#: In each class of a table that is sorted by class.
+_STRETCHES = 2
 
 
 @dataclass(frozen=True)
@@ -96,12 +98,14 @@ def whole_units(units: Numbers, size: int, barred: Mask, seed: int | None) -> Ma
 
 def copies(identities: Prints) -> Numbers:
     """Each item's unit, where copies share one. Units are numbered in order, as rows are."""
+    if all_distinct(identities):
+        return np.arange(len(identities))
     _, firsts, codes = np.unique(identities, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(firsts))[codes]
 
 
 def stretches(size: int, barred: Mask, classes: Numbers | None) -> Mask:
-    """The table's last `size` rows or, where those lack a class, the last rows of each class."""
+    """The table's last `size` rows or, where those lack a class, a share of each class's rows."""
     free = ~barred
     if barred.any():
         runs = np.cumsum(barred)
@@ -117,9 +121,15 @@ def stretches(size: int, barred: Mask, classes: Numbers | None) -> Mask:
     ).all():
         return held
     held[:] = False
+    # A class in one block may be a curve that was drawn in order, and must not lose its end.
+    blocks = np.count_nonzero(np.diff(classes)) < np.count_nonzero(due)
     for kind, share in enumerate(np.round(due).astype(int)):
-        rows = np.flatnonzero(free & (classes == kind))
-        held[rows[max(len(rows) - share, 0) :]] = True
+        rows = np.flatnonzero(classes == kind)
+        along = (np.arange(len(rows)) + 0.5) / len(rows)
+        rows = rows[
+            np.argsort(np.abs(along * _STRETCHES % 1 - 0.5) if blocks else -along, kind="stable")
+        ]
+        held[rows[free[rows]][:share]] = True
     return held
 
 
