@@ -120,3 +120,4 @@ def test_an_early_releases_series_stays_whole_where_it_resumes():
     resumed = Settings(data="table.csv", **FORECAST, split="random", missing_codes="none")
     found = load_dataset(resumed, TANH, stored)
     assert (found.digest, found.coding, len(found.train)) == (data.digest, stored, 56)
+    assert load_dataset(Settings(data="table.csv"), TANH, stored).digest == data.digest

@@ -74,6 +74,8 @@ def load_dataset(
     parent: Run | None = None,
 ) -> Dataset:
     """Targets span `curve`. A `coding` keeps its scales. `parent` is the run of --from."""
+    if parent is None and isinstance(coding, TableCoding):
+        return replace(_load(_as_coded(settings, coding), curve, coding, NOTHING), coding=coding)
     if parent is None:
         return _load(settings, curve, coding, NOTHING)
     before = learned_by(parent, settings.data, lambda then: _load(then, curve, coding, NOTHING))
@@ -92,6 +94,18 @@ def load_dataset(
         settings = settings.model_copy(update={"test": None, "test_targets": None})
     data = _load(settings, curve, coding, NOTHING if as_ever or before is None else before)
     return _after(data, before)
+
+
+def _as_coded(settings: DataSettings, coding: TableCoding) -> DataSettings:
+    """A run that meets its own data again refuses nothing that it once took."""
+    changes: dict[str, Any] = {}
+    if settings.missing_codes is None:
+        changes["missing_codes"] = coding.missing_codes or ()
+    if coding.series and not coding.series.parted:
+        changes["group"] = "none"
+    if settings.test is None:
+        changes["test_targets"] = None
+    return settings.model_copy(update=changes)
 
 
 def after_import(data: Dataset) -> Dataset:
