@@ -131,8 +131,64 @@ def test_noise_and_shuffled_rows_are_no_hysteresis():
     assert chosen(points(H[order], G[order]))[0].points.tolist() == [H.tolist(), G.tolist()]
 
 
-def test_sweeps_that_were_sorted_together_are_warned_of():
-    assert "to and fro" in chosen(points(H, np.tanh(H / 2 + 0.3 * (-1) ** np.arange(81))))[1]
+def test_sweeps_that_were_sorted_together_are_averaged():
+    curve, warnings = chosen(points(H, np.tanh(H / 2 + 0.3 * (-1) ** np.arange(81))))
+    mean = (np.tanh(H / 2 + 0.3) + np.tanh(H / 2 - 0.3)) / 2
+    np.testing.assert_allclose(curve(H), mean, atol=0.01)
+    assert "to and fro" in warnings
+
+
+UNEVEN = np.sort(np.random.default_rng(0).uniform(-4, 4, 60)).round(4)
+LEVELS = np.linspace(-0.98, 0.98, 50).round(2)
+
+
+@pytest.mark.parametrize("header", ["", "a,b\n"])
+@pytest.mark.parametrize(
+    ("xs", "ys"),
+    [
+        (H, G),
+        (H, np.clip(H, 0, 4)),
+        (H, np.sin(H)),
+        (H[::-1] / 4 + 2, (3.3 / (1 + np.exp(2 * H))).round(2)),
+        (UNEVEN, np.tanh(UNEVEN)),
+    ],
+    ids=["tanh", "rectifier", "sine", "inverter", "uneven steps"],
+)
+def test_columns_the_wrong_way_round_are_swapped(header, xs, ys):
+    right, warnings = chosen(header + points(xs, ys))
+    assert "swapped" not in warnings
+    found, warnings = chosen(header + points(ys, xs))
+    assert (found.points.tolist(), "swapped" in warnings) == (right.points.tolist(), True)
+    kept, _ = chosen(header + points(ys, xs), activation_columns="1,2")
+    assert kept.measurement.readings[0].tolist() == ys.tolist()
+
+
+@pytest.mark.parametrize(
+    ("header", "xs", "ys"),
+    [
+        ("", np.arctanh(LEVELS), LEVELS),
+        ("V,I\n", H, np.sinh(H)),
+        ("", np.exp(H), H),
+        ("Gate,Source current\n", H, np.exp(H)),
+        ("", UNEVEN, 2 * UNEVEN),
+    ],
+    ids=["even levels", "memristor", "logarithmic sweep", "transistor", "line"],
+)
+def test_columns_the_right_way_round_stay_so(header, xs, ys):
+    curve, _ = chosen(header + points(xs, ys))
+    assert curve.measurement.readings.tolist() == [xs.tolist(), ys.tolist()]
+
+
+def test_a_comma_groups_thousands_only_beside_whole_hundreds():
+    millivolts = joined(((f"{250 * h:,.0f}", g) for h, g in zip(H, G, strict=True)), "\t")
+    assert chosen(millivolts)[0].measurement.readings[0, -1] == 1000
+    volts = joined(((f"{h + 5:.3f}", g) for h, g in zip(H, G, strict=True)), "\t")
+    assert chosen(volts.replace(".", ","))[0].measurement.readings[0, -1] == 9
+
+
+def test_a_curve_may_have_any_format_of_a_table():
+    np.save("curve.npy", np.column_stack([H, G]))
+    assert chosen(Path("curve.npy").read_bytes())[0].points.tolist() == [H.tolist(), G.tolist()]
 
 
 SETTINGS = "Model,SM-1\nStart,-4\nStop,4\nSteps,81\n"

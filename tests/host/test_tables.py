@@ -22,6 +22,7 @@ from nlbp import text as text_files
 from nlbp.tables import read_table, records
 from nlbp.tables.cells import to_numbers
 from nlbp.tables.numbers import parse_number
+from nlbp.tables.reading import Reading
 from nlbp.tables.table import spelt
 from support.cli import nlbp, refusal, train
 from support.tables import NAMES, joined, loaded, motor_rows, saved
@@ -223,12 +224,27 @@ class TestEncodings:
         data, warnings = loaded(CLEAN.replace("cold", label))
         assert (spelt(label) in data.coding.labels, warnings) == (True, "")
 
-    def test_a_damaged_byte_is_not_silent(self):
-        damaged = b"\xc3 log\n" + self.ACCENTED.encode()
-        assert "cp1252" in loaded(damaged)[1]
-        data, warnings = loaded(damaged, encoding="utf-8")
-        assert "gelé" in data.coding.labels
-        assert "line 1: bytes that are not utf-8" in warnings
+    @pytest.mark.parametrize("sample", [16, 1 << 20])
+    @pytest.mark.parametrize("label", ["gelé", "°C", "正常"])
+    @pytest.mark.parametrize("line", [1, 26])
+    def test_a_damaged_byte_garbles_nothing(self, line, label, sample, monkeypatch):
+        monkeypatch.setattr(text_files, "_SAMPLE_BYTES", sample)
+        lines = CLEAN.replace("warm", label).encode().splitlines(keepends=True)
+        lines.insert(line - 1, b"# \xc3 log\n")
+        with pytest.raises(api.NlbpError, match=f"line {line}: the byte 0xc3 .*--encoding utf-8"):
+            loaded(b"".join(lines))
+        data, warnings = loaded(b"".join(lines), encoding="utf-8")
+        assert label in data.coding.labels
+        assert f"line {line}: bytes that are not utf-8" in warnings
+
+    @pytest.mark.parametrize("label", ["µA", "Größe", "m² €", "«été»", "ação", "„Spaß“", "ÉTÉ"])
+    def test_western_words_pass(self, label):
+        assert label in loaded(CLEAN.replace("cold", label).encode("cp1252"))[0].coding.labels
+
+    @pytest.mark.parametrize(("label", "encoding"), [("停止", "shift-jis"), ("отказ", "cp1251")])
+    def test_another_script_is_not_taken_for_western(self, label, encoding):
+        with pytest.raises(api.NlbpError, match=r"line 2: .*--encoding"):
+            loaded(CLEAN.replace("cold", label).encode(encoding))
 
     def test_the_flag_names_any_other(self):
         content = CLEAN.replace("cold", "停止").encode("shift-jis")
@@ -348,7 +364,7 @@ def test_cells_come_back_as_written_wherever_a_block_ends(rows, separator, quoti
     with pytest.MonkeyPatch.context() as patch, text_files.open_text(path, None, 1 << 20) as file:
         patch.setattr(records, "_BLOCK_CHARACTERS", block // 4)
         patch.setattr(records, "_BLOCK_ROWS", 1)
-        found = [row for block in records.Records(file) for row in block.iter_rows()][1:]
+        found = [row for block in records.Records(file, Reading()) for row in block.iter_rows()][1:]
     assert [list(row) for row in found] == [[n, *row] for n, row in enumerate(rows, 2)]
 
 

@@ -41,3 +41,16 @@ def loaded(content, **options):
     with gathered_warnings() as warnings:
         settings = Settings(**{"data": saved(content), "target": "state"} | options)
         return load_dataset(settings, TANH), "\n".join(warnings)
+
+
+def cells_of(table):
+    """Each column as a list of numbers, or of text. A missing cell is None."""
+
+    def cells(column):
+        spellings, numbers, codes = column.distinct()
+        values = [s if np.isnan(n) else n for s, n in zip(spellings, numbers.tolist(), strict=True)]
+        return [
+            None if gone else values[at] for at, gone in zip(codes, column.missing(), strict=True)
+        ]
+
+    return [cells(column) for column in table.columns.values()]

@@ -1,4 +1,4 @@
-"""Users' tables: CSV, TSV, NPZ and arrays, and their coding as patterns."""
+"""Users' tables: files and arrays, and their coding as patterns."""
 
 from nlbp.tables.arrays import table_from_arrays
 from nlbp.tables.coding import TableCoding, Task

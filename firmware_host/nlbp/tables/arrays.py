@@ -1,24 +1,23 @@
-"""Tables from numpy arrays and NPZ files."""
+"""Tables from numpy arrays and the files that hold them."""
 
 import logging
 import math
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nlbp.tables.table import MAX_FILE_BYTES, Column, Table, check_size, folded, listed
+from nlbp.tables.reading import Part, Reading
+from nlbp.tables.table import Column, Table, check_size, folded, listed, unnamed
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
-
-Part = Literal["train", "test"]
 
 INPUT, TARGET = "x", "y"
 _INPUT_NAMES = (INPUT, "data", "inputs", "features", "images", "arr_0")
@@ -39,18 +38,40 @@ def table_from_arrays(
     return _assemble(source, inputs, {} if y is None else {TARGET: np.asarray(y)}, {})
 
 
-def read_npz(path: Path, part: Part | None) -> Table:
-    arrays = _load(path, part)
+def read_numpy(path: Path, reading: Reading) -> Table:
+    """An NPY file, or an NPZ file of several."""
+    try:
+        file = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(file, np.ndarray):
+            return _bare(str(path), file)
+        with file:
+            return from_variables(str(path), file, reading)
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError) as error:
+        raise NlbpError(f"{path} is not a NumPy file of numbers or strings: {error}") from None
+
+
+def from_variables(source: str, variables: Mapping[str, NDArray[Any]], reading: Reading) -> Table:
+    """The inputs are the array `x`, or the only block. Failing that, each array is a column."""
+    if reading.sheet is not None and variables:
+        return _bare(source, variables[reading.choose(source, "variable", list(variables))])
+    arrays = _of_part(source, variables, reading.part)
+    blocks = [n for n, a in arrays.items() if a.ndim > 1 and n not in _TARGET_NAMES]
     input_name = next((name for name in _INPUT_NAMES if name in arrays), None)
-    if input_name is None:
-        blocks = [n for n, a in arrays.items() if a.ndim > 1 and n not in _TARGET_NAMES]
-        if len(blocks) > 1:
-            raise NlbpError(f"{path}: which of {listed(blocks)} holds the inputs? Name it x.")
-        input_name = blocks[0] if blocks else None
+    first, *others = arrays.values()
+    if not others and (first.dtype.names or (first.ndim > 1 and not blocks)):
+        return _bare(source, first)
+    if input_name is None and len(blocks) > 1:
+        raise NlbpError(
+            f"{source}: which of {listed(blocks)} holds the inputs? "
+            f"Name it x, or {reading.remedy('--sheet NAME')}"
+        )
+    input_name = input_name or next(iter(blocks), None)
     if input_name is None or (arrays[input_name].ndim == 1 and len(arrays) > 2):
-        # No block of inputs: each array is a column.
-        columns = {name: _single_column(str(path), name, a) for name, a in arrays.items()}
-        return replace(_assemble(str(path), columns, {}, {}), block=False)
+        columns = {}
+        for name, array in arrays.items():
+            parts = {"_i": array.real, "_q": array.imag} if np.iscomplexobj(array) else {"": array}
+            columns |= {name + end: _single_column(source, name, a) for end, a in parts.items()}
+        return replace(_assemble(source, columns, {}, {}), block=False)
 
     inputs = arrays.pop(input_name)
     targets = {
@@ -62,30 +83,46 @@ def read_npz(path: Path, part: Part | None) -> Table:
     aliases |= {f"{p}_{n}": n for n in targets for p in ("train", "test")}
     if usual := next((name for name in _TARGET_NAMES if name in targets), None):
         aliases |= dict.fromkeys(_TARGET_NAMES, usual)
-    return _assemble(str(path), _columns(str(path), INPUT, inputs), targets, aliases)
+        # MATLAB's habit is a column for each pattern.
+        if len(inputs) != len(targets[usual]) and inputs.shape[-1] == targets[usual].shape[-1]:
+            inputs, targets = np.moveaxis(inputs, -1, 0), {usual: targets[usual].T}
+    return _assemble(source, _columns(source, INPUT, inputs), targets, aliases)
 
 
-def _load(path: Path, part: Part | None) -> dict[str, NDArray[Any]]:
+def _of_part(
+    source: str, variables: Mapping[str, NDArray[Any]], part: Part | None
+) -> dict[str, NDArray[Any]]:
     """The arrays of one part, by their names in lower case and without the part."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
-                raise NlbpError(f"{path} unpacks to over the limit of {MAX_FILE_BYTES >> 30} GiB")
-        with np.load(path, allow_pickle=False) as file:
-            parts: dict[str, dict[str, str]] = {}
-            for key in file.files:
-                match = _PART.search(folded(key))
-                names = parts.setdefault(match[0].strip("_") if match else "", {})
-                names[_PART.sub("", folded(key))] = key
-            chosen = next((p for p in (part, "train", "", "test") if p in parts), None)
-            if chosen is None or (part == "test" and chosen == "train" and "" not in parts):
-                raise NlbpError(f"{path} holds no arrays to {part or 'train'} on")
-            if part is None and "test" in parts and chosen != "test":
-                log.warning("%s: reading %s only", path, listed(parts[chosen].values()))
-            arrays = {name: np.asarray(file[key]) for name, key in parts[chosen].items()}
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError) as error:
-        raise NlbpError(f"{path} is not an NPZ file of numbers or strings: {error}") from None
+    parts: dict[str, dict[str, str]] = {}
+    for key in variables:
+        match = _PART.search(folded(key))
+        names = parts.setdefault(match[0].strip("_") if match else "", {})
+        names[_PART.sub("", folded(key))] = key
+    chosen = next((p for p in (part, "train", "", "test") if p in parts), "")
+    arrays = {name: np.asarray(variables[key]) for name, key in parts.get(chosen, {}).items()}
+    # A lone value, such as a rate of sampling, is a note beside the table.
+    arrays = {name: array for name, array in arrays.items() if array.ndim}
+    if not arrays or (part == "test" and chosen == "train" and "" not in parts):
+        raise NlbpError(f"{source} holds no arrays to {part or 'train'} on")
+    if part is None and "test" in parts and chosen != "test":
+        log.warning("%s: reading %s only", source, listed(parts[chosen].values()))
     return arrays
+
+
+def _bare(source: str, array: NDArray[Any]) -> Table:
+    """One array is a table with no header, unless its fields have names."""
+    if fields := array.dtype.names:
+        columns = {name: _single_column(source, name, array[name]) for name in fields}
+    else:
+        cells = _columns(source, "the array", array).values()
+        columns = {unnamed(place): column for place, column in enumerate(cells)}
+    rows = np.arange(len(array))
+    return Table(columns, rows, source, named=bool(fields), block=array.ndim > 2)
+
+
+def as_pairs(array: NDArray[Any]) -> NDArray[Any]:
+    """A complex number is two: I, and then Q."""
+    return np.stack([array.real, array.imag], axis=-1) if np.iscomplexobj(array) else array
 
 
 def _assemble(
@@ -97,6 +134,7 @@ def _assemble(
     outputs: dict[str, Column] = {}
     groups = {INPUT: tuple(inputs)}
     for name, array in targets.items():
+        array = as_pairs(array).reshape(len(array), -1) if np.iscomplexobj(array) else array
         if array.ndim == 2 and array.shape[1] > 1 and not _is_one_hot(array):
             outputs |= (several := _columns(source, name, array))
             groups |= {alias: tuple(several) for alias in aliases if aliases[alias] == name}
@@ -130,12 +168,12 @@ def _single_column(source: str, name: str, array: NDArray[Any]) -> Column:
 def _columns(source: str, name: str, array: NDArray[Any]) -> dict[str, Column]:
     if array.ndim == 0 or array.size == 0:
         raise NlbpError(f"{source}: {name!r} is empty, or has no rows: its shape is {array.shape}")
-    if array.dtype.kind not in "biufUSO":
-        raise NlbpError(f"{source}: {name!r} holds {array.dtype}, not real numbers or text")
+    if array.dtype.kind not in "biufcUSO":
+        raise NlbpError(f"{source}: {name!r} holds {array.dtype}, not numbers or text")
     check_size(source, len(array), math.prod(array.shape[1:]))
-    by_column = np.ascontiguousarray(array.reshape(len(array), -1).T)
+    by_column = np.array(as_pairs(array).reshape(len(array), -1).T, order="C")
     names = [f"{name}{place}" for place in range(len(by_column))]
-    if array.dtype.kind in "biuf":
+    if array.dtype.kind in "biufc":
         return {n: Column(cells) for n, cells in zip(names, by_column, strict=True)}
     import polars as pl
 

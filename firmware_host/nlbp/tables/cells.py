@@ -1,6 +1,6 @@
 """Gather cells of text into columns, a block of rows at a time, without keeping the text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,25 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nlbp.tables.numbers import DecimalMark, parse_numbers, possible_marks, shown_mark
-from nlbp.tables.table import MAX_CATEGORIES, MISSING, Column, is_missing, spelt
+from nlbp.tables.reading import Reading
+from nlbp.tables.table import (
+    MAX_CATEGORIES,
+    MAX_CELLS,
+    MISSING,
+    Column,
+    Table,
+    check_size,
+    distinct_names,
+    is_missing,
+    spelt,
+)
+from nlbp.tables.times import STAMP
 from nlbp_hdl.errors import NlbpError
 
 _ODDITIES_KEPT = 1000
 _CELLS_FOR_MARK = 2000
+#: The reader is a block ahead of the rows, and room that stays unused costs no memory.
+_SPARE = 2.5
 #: No number holds one of these, so names and time stamps need no closer look.
 _NO_NUMBER = r"[a-df-zA-DF-Z:/_]|\d-\d"
 
@@ -157,3 +171,43 @@ class ColumnBuilder:
                     "thousands separators, or with four decimals, or give --decimal."
                 )
         return self._likely_mark
+
+
+def gather(
+    source: str,
+    given_names: Sequence[str],
+    blocks: Iterable[pl.DataFrame],
+    reading: Reading,
+    likely_mark: DecimalMark = ".",
+    share_read: Callable[[], float] = lambda: 1.0,
+) -> Table:
+    """A block's columns are `ROW`, `GAPS`, and the cells for each name."""
+    check_size(source, 1, len(given_names))
+    names = distinct_names([spelt(name) for name in given_names])
+    builder = ColumnBuilder(source, names, reading.decimal, likely_mark)
+    kept: dict[str, list[pl.Series]] = {}
+    gaps, count = [], 0
+    for block in blocks:
+        count += len(block)
+        check_size(source, count, len(names))
+        rows, above, *cells = block.get_columns()
+        gaps.append(above.to_numpy())
+        expected = min(int(_SPARE * count / share_read()), MAX_CELLS // len(names))
+        builder.add(cells, rows.to_numpy().astype(np.int64), expected)
+        for name, column in zip(names, cells, strict=True):
+            if count == len(block) and (reading.keeps(name) or STAMP.fullmatch(column[0].strip())):
+                kept[name] = []
+            if name in kept:
+                kept[name].append(column)
+    if not count:
+        raise NlbpError(f"{source} has a header but no rows")
+    # Doubled line ends put a blank line after every row, and those part nothing.
+    steps = np.diff(np.concatenate(gaps))
+    usual = int(2 * np.count_nonzero(steps) > len(steps) and np.median(steps))
+    return Table(
+        dict(zip(names, builder.finish(), strict=True)),
+        builder.row_numbers,
+        source,
+        verbatim={name: pl.concat(parts) for name, parts in kept.items()},
+        takes=np.concatenate([[0], np.cumsum(steps > usual)]),
+    )

@@ -1,44 +1,26 @@
 """Read a table from a file, and write predictions to one."""
 
 import csv
+import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nlbp.tables.arrays import Part, read_npz
 from nlbp.tables.numbers import possible_marks
-from nlbp.tables.reading import Reading
-from nlbp.tables.table import MAX_FILE_BYTES, Table
-from nlbp_hdl.errors import NlbpError
-
-_PARQUET, _ARROW = b"PAR1", b"ARROW1\0"
+from nlbp.tables.reading import Part, Reading
+from nlbp.tables.table import Table
+from nlbp.writing import write_whole
 
 
 def read_table(path: Path | str, *, part: Part | None = None, **reading: Any) -> Table:
-    """Read delimited text, which may be compressed, or a Parquet, Arrow or NPZ file.
+    """Read a table from text, a workbook, arrays or a recording. docs/files.md has the formats.
 
-    `part` chooses between arrays such as `x_train` and `x_test` where an NPZ file has both.
-    `reading` are the fields of `Reading`.
+    `part` chooses between arrays such as `x_train` and `x_test` where a file has both.
+    `reading` are `header`, `separator`, `decimal`, `encoding` and `sheet`, as `train` takes them.
     """
-    path, options = Path(path), Reading(**reading)
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise NlbpError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB for a table")
-    if path.suffix.lower() == ".npz":
-        return read_npz(path, part)
-    if path.suffix.lower() == ".npy":
-        raise NlbpError(f"{path} is a bare array: save it with numpy.savez(path, x=…, y=…)")
+    from nlbp.tables.formats import read_file  # only those who read a table wait for polars
 
-    # Only those who read a table wait for polars to load.
-    from nlbp.tables.columnar import read_columnar
-    from nlbp.tables.delimited import read_delimited
-
-    with path.open("rb") as file:
-        start = file.read(8)
-    # A header may begin with PAR1 too, but no control character follows it there.
-    parquet = start.startswith(_PARQUET) and start[4:5] not in b"\t\n\r" and start[4:5] < b" "
-    if parquet or path.suffix.lower() == ".parquet" or start.startswith(_ARROW):
-        return read_columnar(path, not start.startswith(_ARROW), options)
-    return read_delimited(path, options)
+    return read_file(Path(path), Reading(part=part, **reading))
 
 
 def _flattened(prediction: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,16 +37,16 @@ def write_predictions(
 ) -> None:
     """Write predictions as CSV, one a row, and after each its cells of the columns `beside`."""
     others = {name: iter(cells) for name, cells in (beside or {}).items()}
+    writer = csv.writer(text := io.StringIO())
+    for place, row in enumerate(map(_flattened, predictions)):
+        if place == 0:
+            names = list(row)
+            for name in others:
+                names.append(_distinct(name, names, others))
+            writer.writerow(map(_inert, names))
+        writer.writerow(map(_inert, (*row.values(), *map(next, others.values()))))
     # The byte-order mark tells Excel that the file is UTF-8.
-    with Path(path).open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        for place, row in enumerate(map(_flattened, predictions)):
-            if place == 0:
-                names = list(row)
-                for name in others:
-                    names.append(_distinct(name, names, others))
-                writer.writerow(map(_inert, names))
-            writer.writerow(map(_inert, (*row.values(), *map(next, others.values()))))
+    write_whole(path, text.getvalue().encode("utf-8-sig"))
 
 
 def _distinct(name: str, taken: Sequence[str], others: Mapping[str, object]) -> str:

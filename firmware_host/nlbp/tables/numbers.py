@@ -16,7 +16,7 @@ _MARKS: tuple[DecimalMark, ...] = (".", ",")
 _PLAIN = {mark: re.compile(rf"[-+0-9eE {mark}]*") for mark in _MARKS}
 _PRINTED = {
     mark: re.compile(
-        rf"[-+]?(\d+|[1-9]\d{{0,2}}([{other}'’\s]\d{{2,3}})*[{other}'’\s]\d{{3}}|(?=[{mark}]\d))"
+        rf"[-+]?(\d+|(?!.*[eE])[1-9]\d{{0,2}}([{other}'’\s]\d{{2,3}})*[{other}'’\s]\d{{3}}|(?=[{mark}]\d))"
         rf"([{mark}]\d*)?([eE][-+]?\d+|\s?%)?"
     )
     for mark, other in (".,", ",.")

@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -50,6 +51,20 @@ def words_of(name: str) -> str:
 def unnamed(place: int) -> str:
     """The name of a column that has none, counted from 0."""
     return f"column{place + 1}"
+
+
+def distinct_names(given: Sequence[str]) -> list[str]:
+    """Columns that share a name become `Unit #1`, `Unit #2`, and an empty name gets its number."""
+    counts, seen = Counter(given), Counter[str]()
+    names: dict[str, None] = {}
+    for place, name in enumerate(given):
+        seen[name] += 1
+        if not name or counts[name] > 1:
+            name = f"{name} #{seen[name]}" if name else unnamed(place)
+            while name in counts or name in names:
+                name += "_"
+        names[name] = None
+    return list(names)
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:
@@ -149,6 +164,8 @@ class Table:
     row_names: frozenset[str] = frozenset()
     #: Cells as the file has them: those of time stamps, and of the columns that were asked for.
     verbatim: Mapping[str, "pl.Series"] = field(default_factory=dict)
+    #: By row number: why a row's cells could not be told apart. They count as missing.
+    broken: Mapping[int, str] = field(default_factory=dict)
     #: Each row's recording, from 0. Blank lines part recordings, and so do a format's segments.
     #: Left out, the rows are one recording.
     takes: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -180,6 +197,12 @@ class Table:
             named=True,
         )
 
+    def with_classes(self, name: str) -> "Table":
+        """For a column that the file declares to hold classes, though they may be numbers."""
+        column = self.columns[name]
+        words = replace(column, spelt_numbers=(np.nan,) * len(column.spellings))
+        return replace(self, columns={**self.columns, name: words})
+
     def lookup(self, name: str) -> str | None:
         """The column that `name` means, whatever its letter case and spacing."""
         if name in self.columns:
@@ -191,6 +214,11 @@ class Table:
         """`lookup`, for a column that must be there."""
         if found := self.lookup(name):
             return found
+        if self.lookup(f"{name} #2"):
+            raise NlbpError(
+                f"{self.source} has several columns named {name!r}: "
+                f"give the column's number, or a name such as '{name} #2'"
+            )
         if not self.named:
             raise NlbpError(
                 f"{self.source} has no column {name!r}, as it has no header: give a number from "
@@ -239,6 +267,8 @@ class Table:
     def fault(self, name: str, row: int, problem: str) -> NlbpError:
         """The error for a cell: that it is missing, or else that it has `problem`."""
         column, number = self.columns[name], int(self.row_numbers[row])
+        if number in self.broken:
+            return NlbpError(f"{self.source}, row {number}: {self.broken[number]}")
         if column.spellings:
             text = column.spellings[column.cells[row]]
         else:

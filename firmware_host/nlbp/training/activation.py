@@ -12,7 +12,7 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_sim.curves import CURVES, TANH, Curve
 
 from .groups import CurveSettings
-from .shaping import averaged, is_jagged, mapping_for, misfit
+from .shaping import averaged, is_jagged, mapping_for, misfit, smoothed
 
 log = logging.getLogger(__name__)
 
@@ -40,18 +40,19 @@ def read_curve(
 
     measurement = read_readings(path, columns, encoding)
     points, gap = averaged(measurement.readings)
+    if gap is None and is_jagged(points):
+        points = smoothed(points)
+        log.warning(
+            "%s jumps to and fro between neighbouring points, as noise does, or sweeps up and "
+            "down that were sorted together. The network learns through their mean",
+            path,
+        )
     curve = SampledCurve.of(path.name, points, measurement=replace(measurement, gap=gap))
     if gap is not None:
         log.warning(
             "%s has hysteresis: its sweeps up and down differ by a gap of up to %.3g, which is "
             "%.0f%% of its swing. The network learns through their mean",
             *(path, gap, 100 * gap / (curve.high - curve.low)),
-        )
-    elif is_jagged(points):
-        log.warning(
-            "%s jumps to and fro between neighbouring points. If it holds sweeps up and down, "
-            "leave its rows in the order of measurement, so that they can be averaged",
-            path,
         )
     return curve
 

@@ -89,6 +89,14 @@ def is_jagged(points: Reals) -> bool:
     return bool(np.sum(np.array(turns) > 0.08 * np.ptp(points[1])) > max(4, len(steps) / 20))
 
 
+def smoothed(points: Reals) -> Reals:
+    """Weights of 1, 2 and 1 cancel a jump to and fro, and a second pass most of what is uneven."""
+    xs, ys = points
+    for _ in range(2):
+        ys = np.convolve(np.pad(ys, 1, mode="reflect"), [0.25, 0.5, 0.25], mode="valid")
+    return np.array([xs, ys])
+
+
 class _Shape(NamedTuple):
     middle: float
     swing: float

@@ -1,0 +1,60 @@
+"""Excel's and OpenDocument's workbooks. A sheet's rows are sorted out as a text file's are."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from nlbp.extras import require
+from nlbp.tables.body import read_body
+from nlbp.tables.reading import Reading
+from nlbp.tables.records import ROW, without_empty_rows
+from nlbp.tables.table import Table, check_size
+from nlbp_hdl.errors import NlbpError
+
+_BLOCK_ROWS = 20_000
+_THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
+
+def read_workbook(path: Path, reading: Reading) -> Table:
+    calamine = require("python_calamine", "formats")
+    try:
+        with path.open("rb") as file:
+            book = calamine.CalamineWorkbook.from_filelike(file)
+        names = [
+            each.name
+            for each in book.sheets_metadata
+            if each.typ == calamine.SheetTypeEnum.WorkSheet
+            and (reading.sheet or each.visible == calamine.SheetVisibleEnum.Visible)
+        ]
+        if len(names) > 1 and reading.sheet is None:
+            names = [name for name in names if book.get_sheet_by_name(name).height]
+        if not names:
+            raise NlbpError(f"{path} is empty")
+        sheet = book.get_sheet_by_name(reading.choose(str(path), "sheet", names))
+    except calamine.CalamineError as error:
+        raise NlbpError(f"{path} is not a workbook that can be read: {error}") from None
+    check_size(str(path), sheet.total_height, sheet.total_width)
+    return read_body(str(path), _blocks(sheet, reading.decimal or "."), reading)
+
+
+def _blocks(sheet: Any, mark: str) -> Iterator[pl.DataFrame]:
+    """From the cell A1 on, so that rows and columns keep the sheet's numbers."""
+    rows, count = iter(sheet.to_python(skip_empty_area=False)), 0
+    while batch := list(islice(rows, _BLOCK_ROWS)):
+        columns = enumerate(zip(*batch, strict=True))
+        block = pl.DataFrame({str(at): [_text(c, mark) for c in cells] for at, cells in columns})
+        if len(block := without_empty_rows(block.with_row_index(ROW, count + 1))):
+            yield block
+        count += len(batch)
+
+
+def _text(cell: object, mark: str) -> str:
+    if not isinstance(cell, float):
+        return str(cell).upper() if isinstance(cell, bool) else str(cell)
+    text = repr(cell).removesuffix(".0")
+    # As text, 1.234 could be over a thousand.
+    return (text + "0" * bool(_THREE_DECIMALS.fullmatch(text))).replace(".", mark)
