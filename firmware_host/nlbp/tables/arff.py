@@ -48,7 +48,7 @@ def read_arff(file: TextFile, reading: Reading) -> Table:
     def row(number: int, line: str) -> tuple[int, int, str]:
         if flat and line.count(",") == len(names) - 1 and not _SPECIAL.search(line):
             return number, 0, line.replace(",", BETWEEN)
-        cells = []
+        cells: list[str] = []
         for attribute, cell in zip(
             attributes, _cells(source, number, line, attributes), strict=True
         ):

@@ -67,7 +67,7 @@ def from_variables(source: str, variables: Mapping[str, NDArray[Any]], reading: 
         )
     input_name = input_name or next(iter(blocks), None)
     if input_name is None or (arrays[input_name].ndim == 1 and len(arrays) > 2):
-        columns = {}
+        columns: dict[str, Column] = {}
         for name, array in arrays.items():
             parts = {"_i": array.real, "_q": array.imag} if np.iscomplexobj(array) else {"": array}
             columns |= {name + end: _single_column(source, name, a) for end, a in parts.items()}
