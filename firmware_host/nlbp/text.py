@@ -26,6 +26,8 @@ _PACKED: dict[bytes, Any] = {
 _RECOGNISED = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 #: Any bytes pass for Windows-1252. These are a letter of UTF-8, or a word of another script.
 _NOT_WESTERN = re.compile(rb"[\xc2-\xde][\x80-\xbf]|[\x80-\xff]{3}")
+#: What a terminal's log keeps of its colours.
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SAMPLE_BYTES = 1 << 20
 _REPLACED = "\ufffd"
 
@@ -80,6 +82,7 @@ class TextFile:
             )
         self._lines += text.count("\n") if self._watching else 0
         text = text.replace("\ufeff", "")
+        text = _COLOUR.sub("", text) if "\x1b" in text else text
         return ahead + (text if text.endswith("\n") or not text else text + "\n")
 
     def lines(self) -> Iterator[tuple[int, str]]:

@@ -189,6 +189,12 @@ class TestWorkbooks:
         with refused("no sheet 'Date'"):
             read(content, sheet="Date")
 
+    def test_notes_beside_the_table_need_no_flag(self):
+        content = workbook(Notes=[["Read me"], ["Measured on", "Monday"]], Data=[NAMES, *self.ROWS])
+        assert len(read(content)) == 24
+        content = workbook(Gains=[["a"], [1]], Data=[NAMES, *self.ROWS])
+        assert "sheet 'Data'" in loaded(content)[1]
+
     def test_a_missing_extra_is_named(self, monkeypatch):
         monkeypatch.setitem(sys.modules, "python_calamine", None)
         with refused(r"nlbp\[formats\]"):

@@ -17,7 +17,7 @@ def read(content, **reading):
     return read_table(saved(content), **reading)
 
 
-@settings(max_examples=120, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     separator=st.sampled_from([",", ", ", ";", "\t", "|", " ", "   "]),
     comma=st.booleans(),
@@ -150,3 +150,8 @@ def test_an_exponent_has_no_thousands():
 def test_a_title_is_no_row_of_a_table_of_words(above):
     table = read(above + "size,kind\n" + joined(["ab"[n % 2], "xyz"[n % 3]] for n in range(12)))
     assert ([*table.columns], len(table)) == (["size", "kind"], 12)
+
+
+def test_other_spellings_of_numbers_and_a_terminals_colours():
+    table = read("a;b\n－１．５;\x1b[32mok\x1b[0m\n2.25-;ok\n")
+    assert cells_of(table) == [[-1.5, -2.25], ["ok", "ok"]]

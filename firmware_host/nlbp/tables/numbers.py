@@ -23,14 +23,18 @@ _PRINTED = {
 }
 #: Three decimals could be a thousand, and are not plain.
 _PLAIN_DECIMAL = re.compile(r"-?\d+([.,])(\d\d?|\d{4,})")
+#: Full-width forms, and the typographer's minus.
+_AS_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("−"): ord("-")}
 _CURRENCY = re.compile(r"\s?[$€£¥₹]\s?")
 
 
 def parse_number(text: str, mark: DecimalMark) -> float:
-    """The value of a cell such as `1.5e3`, `1,234.5`, `12%` or `($3)`. NaN if it has none."""
-    text = _CURRENCY.sub("", text.replace("−", "-"), count=1).strip()
+    """The value of a cell such as `1.5e3`, `1,234.5`, `12%`, `3-` or `($3)`. NaN if it has none."""
+    text = _CURRENCY.sub("", text.translate(_AS_ASCII), count=1).strip()
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
     if not _PRINTED[mark].fullmatch(text):
         return math.nan
     return float(re.sub(rf"[^-+\deE%{mark}]", "", text).replace(mark, ".").replace("%", "e-2"))

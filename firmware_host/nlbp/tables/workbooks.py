@@ -1,5 +1,6 @@
 """Excel's and OpenDocument's workbooks. A sheet's rows are sorted out as a text file's are."""
 
+import logging
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -12,10 +13,12 @@ from nlbp.extras import require
 from nlbp.tables.body import read_body
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import ROW, without_empty_rows
-from nlbp.tables.table import Table, check_size
+from nlbp.tables.table import Table, check_size, folded
 from nlbp_hdl.errors import NlbpError
 
-_BLOCK_ROWS = 20_000
+log = logging.getLogger(__name__)
+
+_BLOCK_ROWS, _ROWS_FOR_MERIT = 20_000, 200
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -31,14 +34,34 @@ def read_workbook(path: Path, reading: Reading) -> Table:
             and (reading.sheet or each.visible == calamine.SheetVisibleEnum.Visible)
         ]
         if len(names) > 1 and reading.sheet is None:
-            names = [name for name in names if book.get_sheet_by_name(name).height]
+            names = _likeliest(path, book, names, reading)
         if not names:
             raise NlbpError(f"{path} is empty")
-        sheet = book.get_sheet_by_name(reading.choose(str(path), "sheet", names))
+        chosen = reading.choose(str(path), "sheet", names)
+        sheet = book.get_sheet_by_name(chosen, load_merged_cells=False)
     except calamine.CalamineError as error:
         raise NlbpError(f"{path} is not a workbook that can be read: {error}") from None
     check_size(str(path), sheet.total_height, sheet.total_width)
     return read_body(str(path), _blocks(sheet, reading.decimal or "."), reading)
+
+
+def _likeliest(path: Path, book: Any, names: list[str], reading: Reading) -> list[str]:
+    """Sheets that have the columns asked for, or else more than a few notes."""
+    known = set(map(folded, reading.known))
+
+    def merit(name: str) -> tuple[bool, ...]:
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            nrows=_ROWS_FOR_MERIT
+        )
+        numbered = sum(any(isinstance(cell, int | float) for cell in row) for row in rows)
+        named = any(isinstance(c, str) and folded(c) in known for row in rows for c in row)
+        return named, 2 * numbered >= len(rows) > 1, bool(rows)
+
+    merits = {name: merit(name) for name in names}
+    best = [name for name in names if merits[name] == max(merits.values())]
+    if len(best) == 1 and sum(map(any, merits.values())) > 1:
+        log.warning("%s: read the sheet %r; --sheet chooses another", path, best[0])
+    return best
 
 
 def _blocks(sheet: Any, mark: str) -> Iterator[pl.DataFrame]:
