@@ -1,6 +1,8 @@
 """Random pipelines, networks, data and stalls: gateware, golden model and twin must all agree.
 
 python tests/differential_pipelines.py COUNT [FIRST]
+
+Two in three have a curve for each layer, and most of those a softmax or a skip path.
 """
 
 import gc
@@ -15,9 +17,9 @@ from support.playback import check_pipeline
 STALLS = (0, 0), (0, 40), (40, 0), (30, 30)
 
 
-def compare(seed, folder):
+def compare(seed, folder, additions=False):
     # Most are narrow, because the time goes with the cells and the faults with the corners.
-    config, case = random_pipeline(seed, patterns=16, widest=11 if seed % 20 == 19 else 4)
+    config, case = random_pipeline(seed, 16, 11 if seed % 20 == 19 else 4, additions)
     seen = check_pipeline(config, case, folder, *STALLS[seed % len(STALLS)])
     assert case.run(FixedModel(case.network, case.rule, config.formats)) == seen
 
@@ -29,6 +31,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(first, first + count):
             print(f"pipeline {seed}", end="\r", flush=True)
-            compare(seed, Path(scratch))
+            compare(seed, Path(scratch), additions=seed % 3 > 0)
             gc.collect()
     print(f"\n{count} pipelines agree")

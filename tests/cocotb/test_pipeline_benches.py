@@ -7,19 +7,21 @@ import pytest
 
 from nlbp.driver.feeds import letter_words
 from nlbp.driver.tasks import layer_words
+from nlbp_hdl.curves import LOGIT, SOFTMAX
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, Topology
+from nlbp_hdl.layers import Dense
 from nlbp_hdl.pipeline.beats import change_lane, level_layout, sum_lane
 from nlbp_hdl.pipeline.biases import Biases
-from nlbp_hdl.pipeline.config import Block, LayerConfig, PipelineConfig, folds
-from nlbp_hdl.pipeline.dense import DenseSynapse
+from nlbp_hdl.pipeline.config import Block, LayerConfig, PipelineConfig, Room, Skipped, folds
 from nlbp_hdl.pipeline.fronts import TextFront, ValueFront
 from nlbp_hdl.pipeline.judge import Judge
+from nlbp_hdl.pipeline.kinds import synapse_of
 from nlbp_hdl.pipeline.neuron import Neurons
-from nlbp_hdl.pipeline.one_hot import OneHotSynapse
 from nlbp_hdl.pipeline.replay import WindowReplay
 from nlbp_hdl.pipeline.rounder import Rounder
 from nlbp_hdl.pipeline.scalers import Gain, Rate
+from nlbp_hdl.pipeline.softmax import Softmax
 from nlbp_hdl.pipeline.sweeper import Intake
 from nlbp_hdl.pipeline.trainer import PipelineTrainer
 from nlbp_hdl.protocol import LayerWord, Region
@@ -38,7 +40,7 @@ PATTERNS = 40
 FORMATS = Formats(18, 16)
 SIGNAL = FORMATS.signal
 #: Five units in three beats, so that one lane is spare.
-LAYER = LayerConfig(1, 5, 5, Block(2, 2), 3, lanes=2, delay=3, levels=0, formats=FORMATS)
+LAYER = LayerConfig(1, Dense(5), 5, Block(2, 2), 3, lanes=2, delay=3, levels=0, formats=FORMATS)
 DRAWS = xorshift(1, PATTERNS)
 SIGNS = negative(DRAWS).astype(int)
 
@@ -79,12 +81,6 @@ def some_deltas(layer):
     return deltas, level_codes(deltas, layer.levels)
 
 
-def updated(golden, layer, weights, deltas, steps):
-    if layer.levels:
-        return golden.synapse_shift(weights, deltas, steps)
-    return golden.synapse_update(weights, np.outer(deltas, steps))
-
-
 def test_gain(tmp_path):
     gain, golden, gains = Gain(LAYER), Arithmetic(FORMATS), (40001, -23456)
     errors = codes(SIGNAL, PATTERNS, LAYER.units)
@@ -112,7 +108,7 @@ def test_rate(levels, tmp_path):
 
 @pytest.mark.parametrize(("levels", "top"), [(1, 0), (4, 13), (12, 15)])
 def test_rounder(levels, top, tmp_path):
-    layer = replace(LAYER, levels=levels, units=6)
+    layer = replace(LAYER, levels=levels, described=Dense(6))
     rounder, deltas = Rounder(layer), codes(SIGNAL, PATTERNS, layer.units)
     script = started(rounder, layer, top=top)
     script.feed(rounder, "i", deltas, layer.beats)
@@ -151,6 +147,44 @@ def test_neuron(name, tmp_path):
     script.play(neuron, tmp_path)
 
 
+def test_paged_table(tmp_path):
+    """Of three layers' tables, it takes the second."""
+    layer = replace(LAYER, paged=True)
+    neuron, fields = Neurons(layer, Region.HIDDEN_TABLE, None), codes(SIGNAL, PATTERNS, layer.units)
+    script, tables = Script.of(neuron), codes(FORMATS.entry, 3, FORMATS.table_size)
+    script.write(Region.HIDDEN_TABLE, tables.ravel())
+    script.feed(neuron, "fields", fields, layer.beats)
+    script.expect(neuron, "activities", Arithmetic(FORMATS).table(tables[1], fields), layer.beats)
+    script.play(neuron, tmp_path)
+
+
+SOFTMAXES = {
+    "spare_lane": replace(LAYER, described=Dense(5, SOFTMAX)),
+    "one_beat": replace(LAYER, described=Dense(8, SOFTMAX), block=Block(8, 2), lanes=8),
+    "small_part": replace(
+        LAYER,
+        described=Dense(9, SOFTMAX),
+        block=Block(4, 2),
+        lanes=1,
+        lut_ram_bits=0,
+        logic_scalers=True,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SOFTMAXES)
+def test_softmax(name, tmp_path):
+    layer = SOFTMAXES[name]
+    softmax, spread = Softmax(layer), codes(LOGIT, PATTERNS, layer.units)
+    # Fields that are near each other share the sum, also where a spare lane's zero is above all.
+    fields = np.vstack([spread, spread >> 5, (spread >> 6) - 90_000])
+    fields[-2:] = [[LOGIT.lowest], [LOGIT.highest]]
+    script = Script.of(softmax)
+    script.feed(softmax, "fields", fields, layer.beats)
+    script.expect(softmax, "activities", map(Arithmetic(FORMATS).softmax, fields), layer.beats)
+    script.play(softmax, tmp_path)
+
+
 @pytest.mark.parametrize("coded", [False, True])
 def test_judge(coded, tmp_path):
     judge, golden, beats = Judge(LAYER, 2, coded), Arithmetic(FORMATS), LAYER.beats
@@ -181,11 +215,13 @@ def sum_beats(layer, sums, forward, learns):
     return [beat | flags for beat in in_beats(sums, layer.lanes, layer.beats, width)]
 
 
-def test_biases(tmp_path):
+@pytest.mark.parametrize("curve", [None, SOFTMAX], ids=["signals", "logits"])
+def test_biases(curve, tmp_path):
     # With one column fold, sweeps may follow each other as closely as their beats can.
-    biases = Biases(replace(LAYER, column_folds=1))
+    biases = Biases(replace(LAYER, described=Dense(5, curve), column_folds=1))
+    field, reach = (LOGIT, 24) if curve else (SIGNAL, 2)
     golden, delay, beats = Arithmetic(FORMATS), LAYER.delay, LAYER.beats
-    sums = codes(FORMATS.weight, PATTERNS + delay, LAYER.units) * 2
+    sums = codes(FORMATS.weight, PATTERNS + delay, LAYER.units) * reach
     changes = codes(FORMATS.weight, PATTERNS, LAYER.units, seed=1)
     script, held, fields = Script.of(biases), np.zeros(LAYER.units, dtype=np.int64), []
     script.feed(biases, "changes", changes, beats, lambda s: {"fields": (s + 1) * beats})
@@ -195,7 +231,8 @@ def test_biases(tmp_path):
         flagged = sum_beats(LAYER, row, sweep < PATTERNS, sweep >= delay)
         script.sources["sums"] += [Beat(beat, after) for beat in flagged]
         if sweep < PATTERNS:
-            fields.append(golden.synapse_sum(np.column_stack([row, held]), [SIGNAL.one] * 2))
+            terms = np.column_stack([row, held])
+            fields.append(golden.synapse_sum(terms, [SIGNAL.one] * 2, field))
         if sweep >= delay:
             held = golden.synapse_update(held, changes[sweep - delay] * SIGNAL.one)
     script.expect(biases, "fields", fields, beats)
@@ -209,54 +246,82 @@ SYNAPSES = {
     "shifts": replace(LAYER, levels=4, block=Block(6, 2)),
     "products": LAYER,
     "registers": replace(LAYER, levels=8, block=Block(5, 5), column_folds=1, lanes=5, delay=9),
-    "deep": replace(LAYER, levels=3, units=12, inputs=33, block=Block(12, 1), column_folds=33),
+    "deep": replace(
+        LAYER, levels=3, described=Dense(12), inputs=33, block=Block(12, 1), column_folds=33
+    ),
     "one_hot": replace(LAYER, index=0, alphabet=4, block=Block(4, 2)),
     "shared_port": replace(LAYER, index=0, alphabet=4, block=Block(6, 2), shared_port=True),
+    # Each of a layer and its skip path waits for the other, in its row folds or for its sums.
+    "long_skip": replace(LAYER, block=Block(2, 5), column_folds=1, skip=Skipped(7, 2)),
+    "wide_skip": replace(LAYER, levels=4, block=Block(4, 2), skip=Skipped(5, 5)),
+    "one_hot_skip": replace(LAYER, levels=4, skip=Skipped(3, 2, alphabet=4, shared_port=True)),
 }
+
+
+class Swept:
+    """A matrix in the golden model, with the inputs and δs that the gateware is given for it."""
+
+    def __init__(self, layer, count):
+        self.layer = layer
+        if layer.alphabet:
+            self.given = np.random.default_rng(0).integers(
+                layer.alphabet, size=(count, layer.inputs)
+            )
+            ones = np.eye(layer.alphabet, dtype=np.int64)[self.given]
+            self.inputs = ones.reshape(count, -1) * SIGNAL.one
+            self.deltas = self.delta_codes = codes(FORMATS.weight, count, layer.units) * 2
+        else:
+            self.given = self.inputs = codes(layer.activity, count, layer.inputs)
+            self.deltas, self.delta_codes = (each[:count] for each in some_deltas(layer))
+        self.weights = np.zeros((layer.units, self.inputs.shape[1]), dtype=np.int64)
+
+    def learn(self, golden, pattern, rate):
+        steps, deltas = self.inputs[pattern], self.deltas[pattern]
+        if not self.layer.alphabet:
+            steps = golden.feeder(steps, rate, FORMATS.step)
+        if self.layer.levels and not self.layer.alphabet:
+            self.weights = golden.synapse_shift(self.weights, deltas, steps)
+        else:
+            self.weights = golden.synapse_update(self.weights, np.outer(deltas, steps))
 
 
 @pytest.mark.parametrize("name", SYNAPSES)
 def test_synapse(name, tmp_path):
     layer, golden, rates = SYNAPSES[name], Arithmetic(FORMATS), (60001, -60001)
-    delay, count, capacity = layer.delay, 12 if name == "deep" else PATTERNS, layer.delay + 2
-    synapse = (OneHotSynapse if layer.alphabet else DenseSynapse)(layer, capacity, count)
+    delay, count, beats = layer.delay, 12 if name == "deep" else PATTERNS, layer.beats
+    synapse = synapse_of(layer)(layer, Room(delay + 2, delay + 2, count))
     script = started(synapse, layer, rate=rates[0], turned_rate=rates[1])
-    if layer.alphabet:
-        given = np.random.default_rng(0).integers(layer.alphabet, size=(count, layer.inputs))
-        inputs = np.eye(layer.alphabet, dtype=np.int64)[given].reshape(count, -1) * SIGNAL.one
-        deltas = delta_codes = codes(FORMATS.weight, count, layer.units) * 2
-    else:
-        given = inputs = codes(layer.activity, count, layer.inputs)
-        deltas, delta_codes = (each[:count] for each in some_deltas(layer))
+    own = Swept(layer, count)
+    matrices = {"": own} | ({"skip_": Swept(layer.skip_path, count)} if layer.skip else {})
     # The first layer's ring holds its inputs back. Any other relies on the layer below.
-    held_back = layer.beats * bool(layer.index)
-    script.feed(
-        synapse, "inputs", given, layer.column_folds, lambda s: {"sums": (s - 1) * held_back}
-    )
-    script.feed(
-        synapse, "deltas", delta_codes, layer.beats, lambda s: {"sums": (s + 1) * layer.beats}
-    )
+    held_back = beats * bool(layer.index)
+    for prefix, it in matrices.items():
+        inputs, deltas, across = f"{prefix}inputs", f"{prefix}deltas", it.layer.column_folds
+        script.feed(synapse, inputs, it.given, across, lambda s: {"sums": (s - 1) * held_back})
+        script.feed(synapse, deltas, it.delta_codes, beats, lambda s: {"sums": (s + 1) * beats})
     script.sources["intake"] = [Beat(bits(Intake, admitted=1), {})] * count
     script.sources["intake"].append(Beat(bits(Intake, closed=1), {}, stays=True))
     for number, beat in enumerate(script.sources["inputs"]):
-        beat.after["intake"] = number // layer.column_folds + 1
+        beat.after["intake"] = patterns = number // layer.column_folds + 1
+        if layer.skip:
+            beat.after["skip_inputs"] = patterns * layer.skip_path.column_folds
+    for number, beat in enumerate(script.sources.get("skip_deltas", ())):
+        beat.after["deltas"] = number + 1
 
-    weights = np.zeros((layer.units, inputs.shape[1]), dtype=np.int64)
     script.sinks["sums"], errors = [], []
     for sweep in range(count + delay):
-        total = weights @ inputs[sweep] if sweep < count else 0 * weights[:, 0]
+        total = sum(it.weights @ it.inputs[sweep % count] for it in matrices.values())
         total >>= FORMATS.weight.fraction + SIGNAL.fraction - layer.sum_fraction
-        script.sinks["sums"] += sum_beats(layer, total, sweep < count, sweep >= delay)
+        forward = sweep < count
+        script.sinks["sums"] += sum_beats(layer, total * forward, forward, sweep >= delay)
         if (old := sweep - delay) >= 0:
-            steps = inputs[old]
             if not layer.alphabet:
-                errors.append(golden.synapse_sum(weights.T, deltas[old]))
-                steps = golden.feeder(steps, rates[SIGNS[old]], FORMATS.step)
-            weights = updated(golden, layer, weights, deltas[old], steps)
-    kinds = ["weight"]
+                errors.append(golden.synapse_sum(own.weights.T, own.deltas[old]))
+            for it in matrices.values():
+                it.learn(golden, old, rates[SIGNS[old]])
     if not layer.alphabet:
         script.expect(synapse, "errors", errors, layer.column_folds)
-        kinds += ["sum", "scale"]
+    kinds = ["weight"] if layer.alphabet else ["weight", "sum", "scale"]
     script.totals = {f"{kind}_saturations": golden.saturations[kind] for kind in kinds}
     assert all(script.totals.values())
     script.play(synapse, tmp_path)

@@ -36,7 +36,7 @@ def case_for(config, letters):
     text = replace(text, book=text.book[:, : config.topology.sizes[-1]], split=1)
     cost = "squared" if config.nudged_output else "entropic"
     rule = Rule(cost=cost, delays=config.delays, error_levels=config.levels, own=neuron_of(config))
-    network = Network(config.topology.sizes)
+    network = Network.of(text.inputs, config.topology)
     return Case(network, rule, text, (Epoch(0, 1, network.per_layer(0.1)),), 0, 0.25, None)
 
 
@@ -106,6 +106,7 @@ PACED = {
     "every_cycle": ((29, 2, 1), [(2, 1), (1, 2)], (0, 4), 1, {}),
     "shared_port": ((87, 2, 2), [(2, 1), (1, 1)], (3, 0), 1, {"shared_port": True}),
     "nudged": ((29, 2, 2, 12), [(1, 1), (2, 1), (12, 1)], (0, 0, 5), 6, {"nudged_output": True}),
+    "softmax_and_skip": ((87, 2, 3), [(2, 1), (3, 2)], (0, 4), 3, {"softmax": True, "skip": True}),
     "own_rule": (
         (29, 2, 1),
         [(2, 1), (1, 2)],
@@ -121,7 +122,9 @@ def test_the_chosen_delays_hide_every_latency(name, tmp_path):
     sizes, blocks, levels, lanes, more = PACED[name]
     shortest = tuple(range(len(blocks), 0, -1))
     blocks = tuple(Block(*block) for block in blocks)
-    config = PipelineConfig(Topology(sizes), blocks, shortest, levels, lanes, alphabet=29, **more)
+    more = dict(more)
+    topology = Topology(sizes, softmax=more.pop("softmax", False), skip=more.pop("skip", False))
+    config = PipelineConfig(topology, blocks, shortest, levels, lanes, alphabet=29, **more)
     config = replace(config, delays=ample_delays(config), letters=256)
     config = replace(config, formats=replace(config.formats, table_size=8))
     case = case_for(config, 256)
@@ -135,10 +138,18 @@ jobs = st.builds(
     PipelineJob,
     st.builds(Topology, st.lists(st.integers(1, 40), min_size=2, max_size=4).map(tuple)),
     nudged_output=st.booleans(),
+) | st.builds(
+    PipelineJob,
+    st.builds(
+        Topology,
+        st.lists(st.integers(2, 40), min_size=3, max_size=4),
+        softmax=st.booleans(),
+        skip=st.booleans(),
+    ),
 )
 
 
-@settings(max_examples=15)
+@settings(max_examples=20)
 @given(jobs, st.sampled_from([BIG, SMALL]), st.integers(1, 300))
 def test_a_plan_fits_and_keeps_its_pace_or_names_one_that_does(job, board, cycles):
     try:
@@ -156,9 +167,9 @@ def test_a_plan_fits_and_keeps_its_pace_or_names_one_that_does(job, board, cycle
     )
 
 
-@given(st.integers(0, 10_000))
-def test_a_pipelines_identity_gives_it_back(seed):
-    config, _ = random_pipeline(seed)
+@given(st.integers(0, 10_000), st.booleans())
+def test_a_pipelines_identity_gives_it_back(seed, additions):
+    config, _ = random_pipeline(seed, additions=additions)
     reply = io.BytesIO(pipeline_identity(config)[1:])
     assert read_pipeline_identity(reply.read) == replace(config, lut_ram_bits=None)
     assert not reply.read()

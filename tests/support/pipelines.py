@@ -7,18 +7,38 @@ import numpy as np
 from nlbp.driver.feeds import inputs_of
 from nlbp.driver.pipeline_fit import pipeline_job
 from nlbp_hdl.config import CoreConfig
+from nlbp_hdl.curves import SOFTMAX
 from nlbp_hdl.formats import Formats
+from nlbp_hdl.layers import Dense
 from nlbp_hdl.pipeline.config import Block, PipelineConfig, folds
+from nlbp_sim import LEAKY_RELU, LOGISTIC, TANH, Network, State
 from support.cases import random_late_case
 
 
-def random_pipeline(seed, patterns=12, widest=11):
+def with_additions(case, seed):
+    """`case` with a curve for each hidden layer, and mostly a softmax, a skip path or both."""
+    random, old = np.random.default_rng([seed, 4]), case.network
+    curves = random.permutation([old.activation, TANH, LEAKY_RELU, LOGISTIC])
+    hidden = [Dense(units, curve) for units, curve in zip(old.sizes[1:-1], curves, strict=False)]
+    softmax = old.sizes[-1] > 1 and random.random() < 0.6
+    skip = bool(hidden) and random.random() < 0.7
+    output = Dense(old.sizes[-1], SOFTMAX if softmax else old.output)
+    network, start = Network.of(old.sizes[0], [*hidden, output], skip=skip), case.start
+    if start and skip:
+        skipped = random.uniform(-1.2, 1.2, network.topology.matrices[-1].shape) * case.bound
+        start = State([*start.weights, skipped])
+    rule = replace(case.rule, cost="entropic") if softmax else case.rule
+    return replace(case, network=network, rule=rule, start=start)
+
+
+def random_pipeline(seed, patterns=12, widest=11, additions=False):
     """Any shape, blocks, delays and levels. The delays are mostly too short, so sweeps stall."""
     random = np.random.default_rng([seed, 3])
     formats = Formats(
         int(random.choice([8, 10, 12, 16, 17, 18, 18])), 1 << random.choice([1, 3, 5]).item()
     )
     case = random_late_case(seed, CoreConfig(formats), patterns, widest)
+    case = with_additions(case, seed) if additions else case
     sizes, inputs = case.network.sizes, inputs_of(case.data)
     delays = case.rule.delays or tuple(range(len(sizes) - 1, 0, -1))
     case = replace(case, rule=replace(case.rule, delays=delays))

@@ -10,7 +10,7 @@ from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import Coefficient, LayerRates, Learning
 from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.program.compiler import Compiler, Inputs
-from nlbp_hdl.program.layout import Layout
+from nlbp_hdl.program.layout import Layout, check_programmable
 from nlbp_hdl.program.schedule import cycles
 from nlbp_sim.network import Network
 from nlbp_sim.quantise import Quantiser
@@ -37,6 +37,7 @@ _MEMORIES = {
 
 def needs(lanes: int, network: Network, rule: Rule, inputs: Inputs) -> dict[str, int]:
     """The least of each of `CoreConfig`'s depths that holds the job."""
+    check_programmable(network.layers)
     depths = Layout(network.topology, lanes).needs
     depths["active_inputs"] = inputs.length + 1
     depths["pending_rows"] = depths["rows"] * rule.pending
@@ -52,6 +53,7 @@ def needs(lanes: int, network: Network, rule: Rule, inputs: Inputs) -> dict[str,
 
 
 def _lack(config: CoreConfig, network: Network, rule: Rule, inputs: Inputs) -> str | None:
+    depths = needs(config.lanes, network, rule, inputs)
     wanted = {
         "momentum or batches": rule.pending and not config.pending_rows,
         "recurrent layers": network.recurrent and not config.recurrent,
@@ -62,7 +64,7 @@ def _lack(config: CoreConfig, network: Network, rule: Rule, inputs: Inputs) -> s
     for feature, missing in wanted.items():
         if missing:
             return f"was built without {feature}"
-    for name, needed in needs(config.lanes, network, rule, inputs).items():
+    for name, needed in depths.items():
         if needed > getattr(config, name):
             return (
                 f"holds {getattr(config, name):,} {_MEMORIES[name]}, "

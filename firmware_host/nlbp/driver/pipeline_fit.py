@@ -37,7 +37,12 @@ def pipeline_job(network: Network, rule: Rule, formats: Formats, inputs: Inputs)
     own = rule.own.having() if rule.own and has_delta else None
     circuit = own.gateware(formats) if own and own.circuit else None
     return PipelineJob(
-        network.topology, formats, inputs.alphabet, nudged, rule.central and has_delta, circuit
+        network.topology,
+        formats=formats,
+        alphabet=inputs.alphabet,
+        nudged_output=nudged,
+        central=rule.central and has_delta,
+        rule=circuit,
     )
 
 

@@ -9,6 +9,7 @@ from nlbp_hdl.job import Learning, Shrink, Topology
 from nlbp_hdl.program.compiler import Inputs
 from nlbp_hdl.program.streaming import StreamCompiler
 from nlbp_hdl.protocol import Region
+from nlbp_sim.quantise import Quantiser
 
 from .commands import Commands
 
@@ -35,6 +36,16 @@ class Programs:
         # An epoch's spans all decay alike but for the last, and their programs are long.
         self._shrinking = lru_cache(maxsize=2)(self._encode_shrinks)
         self._streaming = lru_cache(maxsize=4)(self._encode_stream)
+
+    def load_tables(self, quantiser: Quantiser) -> None:
+        """The hidden layers share one."""
+        *hidden, output = quantiser.network.curves
+        for region, curve in (
+            (Region.HIDDEN_TABLE, [*hidden, None][0]),
+            (Region.OUTPUT_TABLE, output),
+        ):
+            if curve:
+                self._commands.write(region, quantiser.table(curve))
 
     def draw(self, bounds: list[int]) -> None:
         self._run(self._compiler.draw(bounds))

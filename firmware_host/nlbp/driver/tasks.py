@@ -6,6 +6,7 @@ from nlbp_hdl.job import Learning
 from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.program.compiler import Inputs
 from nlbp_hdl.protocol import LAYER_WORDS, LayerWord, Region, Task
+from nlbp_sim.quantise import Quantiser
 
 from .commands import Commands
 from .programs import Spell
@@ -40,6 +41,13 @@ class Tasks:
     def __init__(self, commands: Commands, config: PipelineConfig) -> None:
         self._commands = commands
         self.prediction_words = config.layers[-1].beats * config.output_lanes
+
+    def load_tables(self, quantiser: Quantiser) -> None:
+        """Each hidden layer has its own, and they lie one after the other."""
+        layers = quantiser.network.layers
+        tables = [quantiser.table(it.curve) for it in layers if it.curve and it.has_table]
+        self._commands.write(Region.HIDDEN_TABLE, tables[: len(layers) - 1])
+        self._commands.write(Region.OUTPUT_TABLE, tables[len(layers) - 1 :])
 
     def draw(self, bounds: list[int]) -> None:
         self._commands.write(Region.PROGRAM, layer_words({LayerWord.BOUND: it} for it in bounds))

@@ -7,14 +7,14 @@ for that much. So the streams inside are always ready, and only the outer ones p
 from collections.abc import Iterable
 from typing import Any
 
-from amaranth import Module, Shape, signed, unsigned
+from amaranth import Module, Shape, Value, signed, unsigned
 from amaranth.hdl import ShapeLike
 from amaranth.lib import data, stream
 
 from ..formats import Formats
 from ..protocol import LETTER
 from ..shared.registers import echo, shape
-from .config import LayerConfig
+from .config import LayerConfig, folds
 
 
 def beats(lane: ShapeLike, lanes: int, always_ready: bool = True) -> stream.Signature:
@@ -22,8 +22,19 @@ def beats(lane: ShapeLike, lanes: int, always_ready: bool = True) -> stream.Sign
 
 
 def signals(layer: LayerConfig) -> stream.Signature:
-    """A layer's h, V, ε or unrounded δ."""
+    """A layer's V, ε or unrounded δ."""
     return beats(shape(layer.formats.signal), layer.lanes)
+
+
+def fields(layer: LayerConfig) -> stream.Signature:
+    """A layer's h."""
+    return beats(shape(layer.described.field), layer.lanes)
+
+
+def is_spare(layer: LayerConfig, beat: Value, lane: int) -> Any:
+    """Whether a lane of that beat lies past the last unit."""
+    used = folds(layer.units - lane, layer.lanes)
+    return beat >= used if used < layer.beats else 0
 
 
 def input_lane(layer: LayerConfig) -> Shape:
@@ -53,7 +64,11 @@ def sum_lane(layer: LayerConfig) -> Shape:
     whole = layer.formats.weight.width - layer.formats.weight.fraction
     if not layer.alphabet:
         whole += layer.activity.width - layer.activity.fraction
-    return signed(whole + (layer.inputs - 1).bit_length() + layer.sum_fraction)
+    whole += (layer.inputs - 1).bit_length()
+    if layer.skip:
+        path = layer.skip_path
+        whole = 1 + max(whole, sum_lane(path).width - path.sum_fraction)
+    return signed(whole + layer.sum_fraction)
 
 
 def sums_signature(layer: LayerConfig) -> stream.Signature:

@@ -9,10 +9,10 @@ from amaranth.lib.wiring import In, Out
 
 from ..shared.registers import Stages, register, shape
 from .access import Place, access_signature, steady_writes
-from .beats import beats, change_lane, signals, sums_signature
+from .beats import beats, change_lane, fields, sums_signature
 from .config import LayerConfig
 from .counting import Counter, count_flags
-from .products import to_signal
+from .products import narrowed
 from .queues import BACKLOG_LATENCY, backlog
 from .weights import Weights
 
@@ -34,7 +34,7 @@ class Biases(wiring.Component):
                 "sums": In(sums_signature(layer)),
                 "changes": In(beats(change_lane(layer.formats), layer.lanes)),
                 "learned": Out(1),
-                "fields": Out(signals(layer)),
+                "fields": Out(fields(layer)),
                 "access": In(access_signature(layer.formats)),
                 "sum_saturations": Out(range(layer.lanes + 1)),
                 "weight_saturations": Out(range(layer.lanes + 1)),
@@ -73,11 +73,10 @@ class Biases(wiring.Component):
             written = Mux(now.lane == lane, weight, 0)
             change = changes.payload.shape()(waiting)[lane]
             m.d.comb += biases.changes[lane].eq(Mux(now.writes, written, change))
-            total = self.sums.payload.values.shape()(visits[BACKLOG_LATENCY - layer.lead].sums)[
-                lane
-            ]
-            total += bias.shift_left(layer.sum_fraction - formats.weight.fraction)
-            field, overflows = to_signal(formats, register(m, total, "total"), layer.sum_fraction)
+            sums = self.sums.payload.values.shape()(visits[BACKLOG_LATENCY - layer.lead].sums)
+            total = sums[lane] + bias.shift_left(layer.sum_fraction - formats.weight.fraction)
+            total = register(m, total, "total")
+            field, overflows = narrowed(layer.described.field, total, layer.sum_fraction)
             m.d.comb += self.fields.payload[lane].eq(register(m, field, f"field_{lane}"))
             flags.append(gives & overflows)
 
@@ -100,7 +99,7 @@ class Biases(wiring.Component):
         beat = Counter(m, "beat", layer.beats, sums.valid)
         m.d.sync += self.learned.eq(beat.wraps & sums.payload.learns)
         unit = Place(m, "unit", layer.units, layer.lanes, request.valid)
-        fields = {
+        parts = {
             "valid": (1, sums.valid | request.valid),
             "forward": (1, sums.valid & sums.payload.forward),
             "learns": (1, sums.valid & sums.payload.learns),
@@ -111,6 +110,6 @@ class Biases(wiring.Component):
             "weight": (shape(layer.formats.weight), request.weight),
             "sums": (sums.payload.values.shape(), sums.payload.values),
         }
-        visit = Signal(data.StructLayout({name: each[0] for name, each in fields.items()}))
-        m.d.comb += [visit[name].eq(value) for name, (_, value) in fields.items()]
+        visit = Signal(data.StructLayout({name: each[0] for name, each in parts.items()}))
+        m.d.comb += [visit[name].eq(value) for name, (_, value) in parts.items()]
         return visit

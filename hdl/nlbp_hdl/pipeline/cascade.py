@@ -1,6 +1,7 @@
 """The layers, one above the other, and the judge on top."""
 
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 from amaranth import Cat, Module, Value
@@ -16,14 +17,16 @@ from .beats import beats, input_lane, signals
 from .config import PipelineConfig
 from .counting import Counter
 from .judge import Judge, Mark
-from .layer import Layer, join, passed_on
+from .layer import PipelineLayer, join, passed_on
+from .softmax import Softmax
 from .steward import holders
 from .sweeper import Intake
 
 
 def patience(config: PipelineConfig) -> int:
     """Cycles from any sign of work to the next, or to the counters."""
-    return 64 + max(layer.block.rows for layer in config.layers)
+    softmax = Softmax.allowance(config.layers[-1]) * config.topology.softmax
+    return 64 + max(layer.block.rows for layer in config.layers) + softmax
 
 
 class Cascade(wiring.Component):
@@ -44,7 +47,7 @@ class Cascade(wiring.Component):
         self._config = config
         first, last = config.layers[0], config.layers[-1]
         self._judge = Judge(last, config.input_capacity(0), bool(config.alphabet))
-        self._layers = [Layer(config, index) for index in range(len(config.layers))]
+        self._layers = [PipelineLayer(config, index) for index in range(len(config.layers))]
         #: Cycles from a pattern's last inputs to its last `outputs`, if nothing holds it up.
         self.latency = sum(layer.latency for layer in self._layers)
         super().__init__(
@@ -56,7 +59,7 @@ class Cascade(wiring.Component):
                 "outputs": Out(signals(last)),
                 "predictions": Out(signals(last)),
                 "compared": Out(1),
-                "holders": In(access_signature(config.formats)).array(2 * len(config.layers)),
+                "holders": In(access_signature(config.formats)).array(len(holders(config))),
                 "counters": Out(Counters),
                 **dict.fromkeys(("labelled", "room", "closed", "clear", "counts"), In(1)),
                 **dict.fromkeys(("admitted", "judged", "pending", "moving", "working"), Out(1)),
@@ -76,11 +79,12 @@ class Cascade(wiring.Component):
             m.submodules[f"layer_{index}"] = layer
             m.d.comb += [layer.load.eq(self.load), layer.synapse.intake.eq(intake)]
         for holder, access in zip(holders(config), self.holders, strict=True):
-            layer = layers[holder.layer]
-            part = layer.biases if holder.is_biases else layer.synapse
-            wiring.connect(m, wiring.flipped(access), part.access)
+            wiring.connect(m, wiring.flipped(access), attrgetter(holder.port)(layers[holder.layer]))
 
         wiring.connect(m, wiring.flipped(self.inputs), layers[0].synapse.inputs)
+        if config.topology.skip:
+            skipped = layers[-1].synapse.skip_inputs
+            m.d.comb += [skipped.valid.eq(taken), skipped.payload.eq(self.inputs.payload)]
         wiring.connect(m, wiring.flipped(self.targets), judge.targets)
         for below, above in pairwise(layers):
             join(m, below.activities, above.synapse.inputs)
@@ -109,7 +113,7 @@ class Cascade(wiring.Component):
         self._count(m, layers)
         return m
 
-    def _count(self, m: Module, layers: list[Layer]) -> None:
+    def _count(self, m: Module, layers: list[PipelineLayer]) -> None:
         judge = self._judge
         events: dict[str, list[Value]] = {
             kind: [each for layer in layers for each in layer.saturations[kind]]

@@ -1,15 +1,15 @@
 """What is compiled into a pipeline. Weights, rates and tables are loaded at run time."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
 from ..errors import NlbpError
 from ..formats import Fixed, Formats, Integers
-from ..job import MOST_DELAY, MOST_LEVELS, LayerRates, Topology
-from ..own_rule import OwnRule
+from ..job import MOST_DELAY, MOST_LEVELS, LayerRates
+from ..layers import Layer, in_lanes
 from ..protocol import BOOK_SIZE, LETTER
 from ..shared.delta import CentralDifference, DeltaCircuit, ForwardDifference
 from .job import PipelineJob
@@ -20,6 +20,8 @@ MOST_LAYERS = 16
 #: The registers that a rule of one's own may add. With more, the cascade's `patience` could run
 #: out while a δ is on its way.
 MOST_RULE_LATENCY = 12
+#: The words of the region in which the hidden layers' tables lie, one after the other.
+_TABLE_WORDS = 1 << 16
 
 
 def folds(count: int, block: int) -> int:
@@ -34,12 +36,31 @@ class Block(NamedTuple):
     columns: int
 
 
+class Room(NamedTuple):
+    """The patterns that a synapse must be ready for."""
+
+    #: In its ring of inputs, and in that of its skip path.
+    inputs: int
+    skipped: int
+    #: That have been admitted, and are yet to be swept.
+    ahead: int
+
+
+class Skipped(NamedTuple):
+    """The network's inputs, as they come to a skip path. The fields are as in the first layer."""
+
+    inputs: int
+    columns: int
+    alphabet: int = 0
+    shared_port: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Contents:
     """What a layer holds at start-up, where no host will load it. Only its rate and weights can
     change later."""
 
-    #: Codes, shaped (units, 1 + inputs), the biases first.
+    #: Codes, with a row for each unit: its bias, its weights, and those of any skip path.
     weights: Integers
     table: Integers
     rates: LayerRates
@@ -52,7 +73,7 @@ class LayerConfig:
     """One layer's share of a `PipelineConfig`."""
 
     index: int
-    units: int
+    described: Layer
     #: Values in a pattern, or places in the window if the inputs are one-hot.
     inputs: int
     block: Block
@@ -71,6 +92,41 @@ class LayerConfig:
     delay_below: int = 0
     logic_scalers: bool = False
     contents: Contents | None = None
+    #: Other layers' tables lie in the same region, so its own begins at `index` × their size.
+    paged: bool = False
+    skip: Skipped | None = None
+    #: If this is a layer's `skip_path`, that layer's `fold_cycles`.
+    in_step: int = 0
+
+    @property
+    def units(self) -> int:
+        return self.described.units
+
+    @property
+    def skip_path(self) -> "LayerConfig":
+        """The skip path's synapse, as if it were a layer. It has this layer's rows and δ."""
+        assert self.skip
+        inputs, columns, alphabet, shared_port = self.skip
+        return replace(
+            self,
+            inputs=inputs,
+            block=Block(self.block.rows, columns),
+            column_folds=folds(inputs, columns),
+            alphabet=alphabet,
+            shared_port=shared_port,
+            skip=None,
+            in_step=self.fold_cycles,
+        )
+
+    @property
+    def backward(self) -> bool:
+        """Whether its inputs are a layer's activities, to which it gives errors."""
+        return bool(self.index) and not self.in_step
+
+    @property
+    def broadcast(self) -> bool:
+        """As in `Matrix`."""
+        return bool(self.in_step) or in_lanes(self.index)
 
     @property
     def relays(self) -> bool:
@@ -108,9 +164,17 @@ class LayerConfig:
         return 1 + self.shared_port
 
     @property
+    def fold_cycles(self) -> int:
+        """Cycles to a row fold. Of a layer and its skip path, the quicker waits for the other."""
+        other, skip = self.in_step, self.skip
+        if skip:
+            other = folds(skip.inputs, skip.columns) * (1 + skip.shared_port)
+        return max(self.column_folds * self.pace, other)
+
+    @property
     def period(self) -> int:
         """Cycles to a sweep."""
-        return self.row_folds * self.column_folds * self.pace
+        return self.row_folds * self.fold_cycles
 
     @property
     def depth(self) -> int:
@@ -120,34 +184,29 @@ class LayerConfig:
     @property
     def activity(self) -> Fixed:
         """The format of the inputs, if they are dense."""
-        return self.formats.entry if self.index else self.formats.signal
+        return self.formats.entry if self.backward else self.formats.signal
 
     @property
     def sum_fraction(self) -> int:
         """Fraction bits of a sum on its way to the bias: all that can change the rounded h."""
-        weight = self.formats.weight.fraction
-        return weight if self.alphabet else max(weight, self.formats.signal.fraction + 1)
+        weight, signal = self.formats.weight.fraction, self.formats.signal.fraction
+        if self.alphabet:
+            return weight
+        # Two sums of products are yet to be added, and their last bits may carry.
+        exact = self.in_step or (self.skip and not self.skip.alphabet)
+        return weight + signal if exact else max(weight, signal + 1)
 
 
 @dataclass(frozen=True)
-class PipelineConfig:
+class PipelineConfig(PipelineJob):
     """Only `topology`, `formats`, `delays`, `levels` and the rule's fields decide the bits."""
 
-    topology: Topology
     blocks: tuple[Block, ...]
     delays: tuple[int, ...]
     levels: tuple[int, ...]
     output_lanes: int = 1
-    formats: Formats = field(default_factory=Formats)
-    #: The inputs are a window of letters, one-hot, with so many symbols to a place.
-    alphabet: int = 0
     #: One-hot weights are held once and read in turns, and not twice and read together.
     shared_port: bool = False
-    #: As in `Learning`.
-    nudged_output: bool = False
-    central: bool = False
-    #: A user's own way to make δ.
-    rule: OwnRule | None = None
     #: Letters of text that the chip can keep and replay. With none, text is streamed.
     letters: int = 0
     #: The same for patterns of numbers.
@@ -169,7 +228,7 @@ class PipelineConfig:
                 raise NlbpError(f"a pipeline needs {demand}")
 
     def _demands(self) -> Iterator[tuple[bool, str]]:
-        topology, count = self.topology, self.topology.layers
+        topology, count = self.topology, len(self.topology)
         yield not topology.recurrent, "a network that is not recurrent"
         yield 1 <= count <= MOST_LAYERS, f"1 to {MOST_LAYERS} layers of weights"
         yield self.formats.weight_bits >= 8, "weights of 8 to 18 bits"
@@ -180,21 +239,25 @@ class PipelineConfig:
         yield all(0 <= each <= MOST_LEVELS for each in self.levels), f"0 to {MOST_LEVELS} levels"
         yield min(map(min, self.blocks)) >= 1, "blocks of at least one cell"
         yield 1 <= self.output_lanes <= MOST_OUTPUT_LANES, f"1 to {MOST_OUTPUT_LANES} output lanes"
-        yield not (self.nudged_output and topology.linear_output), "a curve to nudge its outputs"
+        yield topology[-1].has_table or not self.nudged_output, "a curve to nudge its outputs"
+        yield topology[-1].units > 1 or not topology.softmax, "two outputs or more for a softmax"
+        yield count > 1 or not topology.skip, "a hidden layer for a skip path"
+        room = _TABLE_WORDS // self.formats.table_size
+        yield count - 1 <= room, f"at most {room} hidden layers with tables of this size"
         yield not (self.rule and self.central), "the central nudge or a rule of one's own, not both"
         quick = self.rule_latency <= MOST_RULE_LATENCY
         yield quick, f"a rule whose two latencies add up to at most {MOST_RULE_LATENCY}"
         if self.alphabet:
             most = 1 << LETTER["letter"]
             yield self.alphabet <= most, f"an alphabet of at most {most} symbols"
-            yield topology.sizes[0] % self.alphabet == 0, "a whole number of places in its window"
-            yield topology.sizes[-1] <= BOOK_SIZE, f"at most {BOOK_SIZE} outputs for text"
+            yield topology[0].inputs % self.alphabet == 0, "a whole number of places in its window"
+            yield topology[-1].units <= BOOK_SIZE, f"at most {BOOK_SIZE} outputs for text"
             yield not self.kept_rows, "inputs that are numbers to keep rows"
         else:
             yield not (self.shared_port or self.letters), "one-hot inputs to keep text"
         for layer in self.layers:
             yield layer.block.rows % layer.lanes == 0, "rows that fill whole beats"
-            in_time = layer.beats_per_fold <= layer.column_folds * layer.pace
+            in_time = layer.beats_per_fold <= layer.fold_cycles
             yield in_time, "each block's sums to leave before the next block's are ready"
 
     @property
@@ -215,29 +278,31 @@ class PipelineConfig:
 
     @cached_property
     def layers(self) -> tuple[LayerConfig, ...]:
-        sizes, layers = self.topology.sizes, list[LayerConfig]()
+        layers, count = list[LayerConfig](), len(self.topology)
         widths = [*(block.columns for block in self.blocks[1:]), self.output_lanes]
-        for index, block in enumerate(self.blocks):
-            alphabet = 0 if index else self.alphabet
-            inputs = sizes[index] // max(1, alphabet)
+        places = self.topology[0].inputs // max(1, self.alphabet)
+        skipped = Skipped(places, self.blocks[0].columns, self.alphabet, self.shared_port)
+        for index, (described, block) in enumerate(zip(self.topology, self.blocks, strict=True)):
             layers.append(
                 LayerConfig(
                     index,
-                    sizes[index + 1],
-                    inputs,
+                    described,
+                    described.inputs if index else places,
                     block,
-                    layers[-1].beats if layers else folds(inputs, block.columns),
+                    layers[-1].beats if index else folds(places, block.columns),
                     widths[index],
                     self.delays[index],
                     self.levels[index],
                     self.formats,
-                    alphabet,
+                    0 if index else self.alphabet,
                     self.shared_port and not index,
                     self.lut_ram_bits,
                     (*self.delays, 0)[index + 1],
                     (0, *self.delays)[index],
                     self.logic_scalers,
                     self.contents[index] if self.contents else None,
+                    paged=count > 2 and index < count - 1,
+                    skip=skipped if described.skip else None,
                 )
             )
         return tuple(layers)
@@ -259,3 +324,7 @@ class PipelineConfig:
             return self.delays[index - 1]
         # Those that wait for their δ, the one being summed, and the next ones on their way in.
         return self.delays[0] + 2 + folds(8, self.period)
+
+    def room(self, index: int) -> Room:
+        first = self.input_capacity(0)
+        return Room(self.input_capacity(index), first, first + self.delays[0])

@@ -1,41 +1,34 @@
 """The delays that keep a pipeline from ever waiting for a δ.
 
-Delays decide the bits that a run learns, so they follow from the allowances here and not from the
+Delays decide the bits that a run learns, so they follow from fixed allowances and not from the
 gateware's present registers. The tests hold the gateware to these allowances.
 """
 
 from itertools import pairwise
 
 from .config import LayerConfig, PipelineConfig, folds
-from .tiles import TILE_ROWS, tree_depth
+from .kinds import synapse_of
+from .softmax import Softmax
 
-#: Cycles from a sweep's last block to its activities in the next ring, beyond the row's adders.
-_FORWARD = {"dense": 23, "one-hot": 18}
-#: From a sweep's last block to its errors, beyond the column's adders.
-_BACKWARD = 17
 #: On the way from ε to a δ that a sweep can take.
 _JUDGE, _NEURON, _ROUNDER, _RATE = 4, 11, 5, 5
 #: Where the inputs are numbers, a target may be a decision that is made of the prediction outside.
 #: That takes an export's queues, and two registers of the user's.
 _DECISION = 4
-#: A product by a δ that is not rounded takes a cycle more than a shift.
-_PRODUCT = 1
 
 
 def _forward(layer: LayerConfig) -> int:
-    fixed = (
-        _FORWARD["one-hot"] if layer.alphabet else _FORWARD["dense"] + _PRODUCT * (not layer.levels)
-    )
-    return layer.period + layer.beats_per_fold + tree_depth(layer.block.columns) + fixed
+    softmax = Softmax.allowance(layer) * layer.described.softmax
+    return layer.period + synapse_of(layer).allowances(layer).forward + softmax
 
 
 def _backward(layer: LayerConfig) -> int:
-    adders = tree_depth(folds(layer.block.rows, TILE_ROWS)) + 2 * _PRODUCT * (not layer.levels)
-    return layer.period + adders + _BACKWARD
+    return layer.period + synapse_of(layer).allowances(layer).backward
 
 
 def _making_delta(layer: LayerConfig) -> int:
-    return _ROUNDER * bool(layer.levels) + _RATE * bool(layer.alphabet)
+    one_hot = layer.alphabet or (layer.skip and layer.skip.alphabet)
+    return _ROUNDER * bool(layer.levels) + _RATE * bool(one_hot)
 
 
 def round_trips(config: PipelineConfig) -> list[int]:

@@ -3,36 +3,126 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value, signed
-from amaranth.lib.wiring import Out
+from amaranth.lib import data
+from amaranth.lib.wiring import In, Out
 
 from ..protocol import LayerWord
+from ..shared.multiplier import Multiplier
 from ..shared.registers import Stages, adder_tree, delayed, register, shape
+from . import prices
 from .beats import beats, delta_lane, level_layout
-from .config import LayerConfig
+from .config import LayerConfig, Room, folds
 from .counting import count_flags
-from .products import SCALE_LATENCY, delta_latency, error_fraction, finer, scale, to_signal
+from .prices import Cost
+from .products import (
+    SCALE_LATENCY,
+    delta_latency,
+    error_fraction,
+    error_term,
+    finer,
+    multiply,
+    narrowed,
+    product_change,
+    scale,
+    weight_change,
+)
 from .queues import RING_LATENCY, store
 from .rates import coefficient
-from .synapse import SweptSynapse
-from .tiles import DenseTile, tree_depth
+from .synapse import Allowances, SweptSynapse
+from .tiles import TILE_ROWS, RowTile, starting_words, tree_depth
+from .weights import Weights, read_latency
 
 #: The stage at which a block's steps αV are made. They leave for the tiles a cycle later.
 _STEPPED = RING_LATENCY + SCALE_LATENCY
 
 
+class DenseTile(RowTile):
+    """One read of a weight serves the forward sum, the backward sum and the update.
+
+    control: the `visit`; the `activities`, with the weights; the `steps`, in time to make changes.
+    deltas: with the steps.
+    errors: each column's sum of w δ, `errors_latency` cycles after the weights.
+    """
+
+    def __init__(self, layer: LayerConfig, rows: range) -> None:
+        formats, columns = layer.formats, layer.block.columns
+        self._starting = starting_words(layer, rows)
+        self.read_latency = read_latency(layer, layer.depth, layer.period)
+        self.summed = Multiplier.latency + tree_depth(columns)
+        self.errors_latency = delta_latency(layer) + 1
+        term = formats.weight.width + (layer.levels - 1 if layer.levels else formats.signal.width)
+        control = {
+            "visit": data.StructLayout({"address": range(layer.depth), "writes": 1, "clears": 1}),
+            "activities": data.ArrayLayout(shape(layer.activity), columns),
+            "steps": data.ArrayLayout(shape(formats.step), columns),
+        }
+        ports = {
+            "deltas": In(data.ArrayLayout(delta_lane(layer), len(rows))),
+            "errors": Out(data.ArrayLayout(signed(term + 1), columns)),
+        }
+        super().__init__(layer, len(rows), control, ports)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        layer, (control, deltas) = self._layer, self._arrivals(m)
+        later = deltas.shape()(delayed(m, deltas, delta_latency(layer), "deltas"))
+        cells, products = [], list[list[Value]]([] for _ in deltas)
+        for column, (activity, step) in enumerate(
+            zip(control.activities, control.steps, strict=True)
+        ):
+            change, init = product_change(layer), self._starting[column]
+            cell = Weights(layer, self._rows, layer.depth, layer.period, change, init=init)
+            m.submodules[f"column_{column}"] = cell
+            m.d.comb += cell.visit.eq(control.visit)
+            cells.append(cell)
+            terms = []
+            for row, weight in enumerate(cell.weights):
+                name = f"{column}_{row}"
+                products[row].append(multiply(m, weight, activity, f"forward_{name}"))
+                made = weight_change(m, layer, deltas[row], step, f"change_{name}")
+                m.d.comb += cell.changes[row].eq(made)
+                if layer.backward:
+                    terms.append(error_term(m, layer, later[row], weight, f"backward_{name}"))
+            if terms:
+                total = register(m, sum(terms[1:], terms[0]), f"errors_{column}")
+                m.d.comb += self.errors[column].eq(total)
+        dropped = layer.formats.weight.fraction + layer.activity.fraction - layer.sum_fraction
+        self._sum_rows(m, products, control.closes, dropped)
+        self._count(m, cells)
+        return m
+
+
 class DenseSynapse(SweptSynapse):
     """Above the first layer, it also gives `errors`: Σ w δ (eq. 4), for the layer below."""
 
+    TILE = DenseTile
     _TILE_NAME = "tile"
 
-    def __init__(self, layer: LayerConfig, capacity: int, ahead: int) -> None:
+    def __init__(self, layer: LayerConfig, room: Room) -> None:
         columns = layer.block.columns
-        ports = {
-            "errors": Out(beats(shape(layer.formats.signal), columns)),
-            "scale_saturations": Out(range(columns + 1)),
-            "sum_saturations": Out(range(columns + 1)),
-        }
-        super().__init__(layer, capacity, ahead, DenseTile, delta_lane(layer), ports)
+        errors, count = Out(beats(shape(layer.formats.signal), columns)), Out(range(columns + 1))
+        super().__init__(layer, room, errors=errors, scale_saturations=count, sum_saturations=count)
+
+    delta_lane = staticmethod(delta_lane)
+
+    @staticmethod
+    def allowances(layer: LayerConfig) -> Allowances:
+        # A product by a δ that is not rounded takes a cycle more than a shift.
+        (rows, columns), product = layer.block, not layer.levels
+        forward = layer.beats_per_fold + tree_depth(columns) + 23 + product
+        return Allowances(forward, tree_depth(folds(rows, TILE_ROWS)) + 17 + 2 * product)
+
+    @classmethod
+    def cost(cls, layer: LayerConfig, room: Room) -> Cost:
+        (rows, columns), weight = layer.block, layer.formats.weight.width
+        cell = Cost(1, 0, weight + layer.activity.width) + prices.shifter(layer, weight + 1)
+        column = prices.column(layer) + prices.scaler(layer) + Cost(logic_cells=100)
+        if layer.backward:
+            term = weight + (layer.levels or layer.formats.signal.width)
+            cell += prices.shifter(layer, term) + Cost(logic_cells=term)
+            if layer.row_folds > 1:
+                column += prices.lut_ram(term + 6, layer.column_folds, layer.lut_ram_bits)
+        return super().cost(layer, room) + (column + cell * rows) * columns
 
     @property
     def _read(self) -> int:
@@ -64,7 +154,7 @@ class DenseSynapse(SweptSynapse):
         self._steps(m, blocks, old, control.steps)
         row_deltas = self._row_deltas(m, blocks, deltas)
         self._finish(m, blocks, control, row_deltas)
-        if layer.index:
+        if layer.backward:
             self._errors(m, blocks, row_deltas, self._read + tile.errors_latency)
         return m
 
@@ -117,7 +207,7 @@ class DenseSynapse(SweptSynapse):
         gives = block.valid & block.learns & block.last_row
         m.d.sync += self.errors.valid.eq(gives)
         for column, total in enumerate(totals):
-            error, overflows = to_signal(layer.formats, total, error_fraction(layer))
+            error, overflows = narrowed(layer.formats.signal, total, error_fraction(layer))
             m.d.comb += self.errors.payload[column].eq(register(m, error, f"error_{column}"))
             flags.append(gives & overflows)
         m.d.comb += self.sum_saturations.eq(count_flags(m, flags, "sum_saturations"))
@@ -132,7 +222,7 @@ class DenseSynapse(SweptSynapse):
         for column, total in enumerate(totals):
             so_far = Signal(signed(width), name=f"so_far_{column}", reset_less=True)
             earlier = both = (so_far + total)[:width]
-            if layer.column_folds > 1:
+            if layer.fold_cycles > 1:
                 name, depth = f"partial_{column}", layer.column_folds
                 write, read = store(m, name, width, depth, layer.lut_ram_bits, clocked=False)
                 m.d.comb += [write.en.eq(block.valid), write.addr.eq(block.column_fold)]

@@ -3,10 +3,11 @@
 import struct
 from collections.abc import Callable
 
+from ..errors import NlbpError
 from ..formats import Formats
 from ..job import Topology
 from ..protocol import PIPELINE_VERSION
-from .config import Block, PipelineConfig
+from .config import Block, LayerConfig, PipelineConfig
 
 #: After the version: these fields of `PipelineConfig`, and their struct codes.
 SETTINGS = {
@@ -22,6 +23,13 @@ SETTINGS = {
 _WHOLE = struct.Struct("<" + "".join(SETTINGS.values()) + "BH?IB")
 #: And for each layer its units, its block's rows and columns, its delay and its levels.
 _LAYER = struct.Struct("<HHHHB")
+#: Bits above a layer's levels. A host that does not know one sees too many levels, and refuses.
+_PAGED, _SOFTMAX, _SKIP = 0x10, 0x20, 0x40
+
+
+def _layer_identity(layer: LayerConfig) -> bytes:
+    flags = _PAGED * layer.paged | _SOFTMAX * layer.described.softmax | _SKIP * bool(layer.skip)
+    return _LAYER.pack(layer.units, *layer.block, layer.delay, layer.levels | flags)
 
 
 def pipeline_identity(config: PipelineConfig) -> bytes:
@@ -29,22 +37,28 @@ def pipeline_identity(config: PipelineConfig) -> bytes:
     whole = _WHOLE.pack(
         *(getattr(config, name) for name in SETTINGS),
         *(formats.weight_bits, formats.table_size),
-        *(topology.linear_output, topology.sizes[0], topology.layers),
+        *(topology.linear_output, topology[0].inputs, len(topology)),
     )
-    layers = (_LAYER.pack(it.units, *it.block, it.delay, it.levels) for it in config.layers)
-    return bytes([PIPELINE_VERSION]) + whole + b"".join(layers)
+    return bytes([PIPELINE_VERSION]) + whole + b"".join(map(_layer_identity, config.layers))
 
 
 def read_pipeline_identity(read: Callable[[int], bytes]) -> PipelineConfig:
     """From the bytes that follow the version."""
     *settings, weight_bits, table_size, linear, inputs, count = _WHOLE.unpack(read(_WHOLE.size))
-    layers = _LAYER.iter_unpack(read(count * _LAYER.size))
-    units, rows, columns, delays, levels = zip(*layers, strict=True)
-    return PipelineConfig(
-        Topology((inputs, *units), linear_output=linear),
+    layers = read(count * _LAYER.size)
+    units, rows, columns, delays, levels = zip(*_LAYER.iter_unpack(layers), strict=True)
+    softmax, skip = (bool(levels[-1] & flag) for flag in (_SOFTMAX, _SKIP))
+    config = PipelineConfig(
+        Topology((inputs, *units), linear_output=linear, softmax=softmax, skip=skip),
         tuple(map(Block, rows, columns)),
         delays,
-        levels,
+        tuple(each % _PAGED for each in levels),
         formats=Formats(weight_bits, table_size),
         **dict(zip(SETTINGS, settings, strict=True)),
     )
+    if not pipeline_identity(config).endswith(layers):
+        raise NlbpError(
+            "the board's pipeline is from another version of nlbp: "
+            "run `nlbp build` and `nlbp flash` again"
+        )
+    return config

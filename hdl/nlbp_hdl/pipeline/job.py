@@ -1,6 +1,6 @@
 """What a pipeline is built for."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Self
 
 from ..errors import NlbpError
@@ -9,7 +9,7 @@ from ..job import Topology
 from ..own_rule import OwnRule
 
 #: The words for what is compiled in, beside the sizes.
-TRAITS = "text", "linear", "squared", "central"
+TRAITS = "text", "linear", "softmax", "skip", "squared", "central"
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class PipelineJob:
     """A network, its inputs, and the parts of its rule that are compiled in."""
 
     topology: Topology
+    _: KW_ONLY
     formats: Formats = field(default_factory=Formats)
     #: The inputs are a window of letters, one-hot, with so many symbols to a place.
     alphabet: int = 0
@@ -36,15 +37,25 @@ class PipelineJob:
             raise NlbpError(f"a pipeline's traits are {', '.join(TRAITS)}, and not {word!r}")
         if len(sizes) < 2 or min(sizes) < 1:
             raise NlbpError("a network needs inputs and outputs, and a unit in every layer")
-        text, linear, squared, central = (word in given for word in TRAITS)
-        topology = Topology(sizes, linear_output=linear)
-        return cls(topology, formats, letters * text, squared and not linear, central)
+        text, linear, softmax, skip, squared, central = (word in given for word in TRAITS)
+        if linear and softmax:
+            raise NlbpError("a pipeline's outputs are linear or a softmax, not both")
+        return cls(
+            Topology(sizes, linear_output=linear, softmax=softmax, skip=skip),
+            formats=formats,
+            alphabet=letters * text,
+            nudged_output=squared and not linear,
+            central=central,
+        )
 
     @property
     def traits(self) -> list[str]:
-        held = self.alphabet, self.topology.linear_output, self.nudged_output, self.central
+        shape = self.topology.linear_output, self.topology.softmax, self.topology.skip
+        held = self.alphabet, *shape, self.nudged_output, self.central
         return [word for word, holds in zip(TRAITS, held, strict=True) if holds]
 
     def __str__(self) -> str:
+        names = {"linear": "a linear output", "softmax": "a softmax", "skip": "a skip path"}
+        more = " and ".join(names[word] for word in self.traits if word in names)
         kind = "text" if self.alphabet else "numbers"
-        return f"{self.topology} on {kind}" + ", with a linear output" * self.topology.linear_output
+        return f"{self.topology} on {kind}" + f", with {more}" * bool(more)

@@ -8,8 +8,8 @@ from amaranth.lib.wiring import In, Out
 
 from ..shared.bus import Load, host_register
 from ..shared.registers import adder_tree, delayed, echo, register, saturate
-from .beats import beats, signals, target_lane
-from .config import LayerConfig, folds
+from .beats import beats, is_spare, signals, target_lane
+from .config import LayerConfig
 from .counting import Counter, Tally, count_flags
 from .products import square
 from .queues import BACKLOG_LATENCY, backlog
@@ -105,11 +105,8 @@ class Judge(wiring.Component):
     def _decode(self, m: Module, bits: Any, comparing: Any) -> list[Any]:
         layer = self._layer
         low, high = (self._register(m, name) for name in ("low", "high"))
-        beat, targets = Counter(m, "coded_beat", layer.beats, comparing).value, []
-        for lane, bit in enumerate(bits):
-            used = folds(layer.units - lane, layer.lanes)
-            targets.append(Mux(beat >= used if used < layer.beats else 0, 0, Mux(bit, high, low)))
-        return targets
+        beat = Counter(m, "coded_beat", layer.beats, comparing).value
+        return [Mux(is_spare(layer, beat, n), 0, Mux(bit, high, low)) for n, bit in enumerate(bits)]
 
     def _wait(
         self, m: Module, name: str, source: Any, capacity: int, pop: Any

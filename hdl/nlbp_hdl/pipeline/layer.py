@@ -12,11 +12,11 @@ from ..shared.registers import register, relayed
 from .beats import signals
 from .biases import Biases
 from .config import LayerConfig, PipelineConfig
-from .dense import DenseSynapse
+from .kinds import synapse_of
 from .neuron import Neurons
-from .one_hot import OneHotSynapse
 from .rounder import Rounder
 from .scalers import Gain, Rate
+from .softmax import Softmax
 
 
 def join(m: Module, source: Any, *sinks: Any) -> None:
@@ -31,7 +31,7 @@ def passed_on(m: Module, layer: LayerConfig, load: Any) -> Any:
     return Load(register(m, load, "load")) if layer.contents else relayed(m, load)
 
 
-class Layer(wiring.Component):
+class PipelineLayer(wiring.Component):
     """The `synapse`, its `biases` and a neuron, with what lies between them.
 
         inputs → synapse → biases → neuron → activities
@@ -45,15 +45,14 @@ class Layer(wiring.Component):
     def __init__(self, config: PipelineConfig, index: int) -> None:
         self._layer = layer = config.layers[index]
         is_output = layer is config.layers[-1]
-        ahead = config.input_capacity(0) + config.delays[0]
-        kind = OneHotSynapse if layer.alphabet else DenseSynapse
-        self.synapse = kind(layer, config.input_capacity(index), ahead)
+        self.synapse = synapse_of(layer)(layer, config.room(index))
         self.biases = Biases(layer)
         self._rate = Rate(layer)
         self._rounder = Rounder(layer) if layer.levels else None
         self._gain = Gain(layer) if config.nudged_output or not is_output else None
         self._neuron = None
-        if not (is_output and config.topology.linear_output):
+        self._softmax = Softmax(layer) if layer.described.softmax else None
+        if layer.described.has_table:
             region = Region.OUTPUT_TABLE if is_output else Region.HIDDEN_TABLE
             self._neuron = Neurons(layer, region, config.circuit if self._gain else None)
         super().__init__(
@@ -63,20 +62,20 @@ class Layer(wiring.Component):
     @property
     def latency(self) -> int:
         """Cycles from a pattern's last inputs to its last activities."""
-        return sum(part.latency for part in (self.synapse, self.biases, self._neuron) if part)
+        parts = self.synapse, self.biases, self._neuron, self._softmax
+        return sum(part.latency for part in parts if part)
 
     @property
     def saturations(self) -> dict[str, list[Value]]:
-        synapse, biases, gain, neuron = self.synapse, self.biases, self._gain, self._neuron
         counts = {
-            "sum": [biases.sum_saturations],
-            "nudge": [neuron.saturations] if gain and neuron else [],
-            "scale": [gain.saturations] if gain else [],
-            "weight": [synapse.weight_saturations, biases.weight_saturations],
+            "sum": [self.biases.sum_saturations],
+            "nudge": [self._neuron.saturations] if self._gain and self._neuron else [],
+            "scale": [self._gain.saturations] if self._gain else [],
+            "weight": [self.synapse.weight_saturations, self.biases.weight_saturations],
         }
-        if isinstance(synapse, DenseSynapse):
-            counts["sum"].append(synapse.sum_saturations)
-            counts["scale"].append(synapse.scale_saturations)
+        if not self._layer.alphabet:
+            counts["sum"].append(self.synapse.sum_saturations)
+            counts["scale"].append(self.synapse.scale_saturations)
         return counts
 
     def elaborate(self, platform: Any) -> Module:
@@ -91,9 +90,11 @@ class Layer(wiring.Component):
                 m.d.comb += part.load.eq(load)
 
         wiring.connect(m, synapse.sums, biases.sums)
-        if neuron:
-            join(m, biases.fields, neuron.fields)
-        join(m, neuron.activities if neuron else biases.fields, self.activities)
+        if self._softmax:
+            m.submodules.softmax = self._softmax
+        if curve := neuron or self._softmax:
+            join(m, biases.fields, curve.fields)
+        join(m, curve.activities if curve else biases.fields, self.activities)
 
         deltas = self.errors
         if self._gain and neuron:
@@ -106,4 +107,6 @@ class Layer(wiring.Component):
         join(m, deltas, rate.i)
         join(m, rate.o, biases.changes)
         join(m, rate.o if self._layer.alphabet else deltas, synapse.deltas)
+        if skip := self._layer.skip:
+            join(m, rate.o if skip.alphabet else deltas, synapse.skip_deltas)
         return m

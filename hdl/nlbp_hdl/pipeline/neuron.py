@@ -23,7 +23,7 @@ class Neurons(wiring.Component):
     """`activities` are V = g(h) (eq. 1), and `deltas` are the δ of `circuit`: by default eq. 24.
 
     It keeps each of the `fields` until its turn among the `errors` comes. Every look-up has a
-    copy of the one table that `load` writes to `region`.
+    copy of the layer's table, which `load` writes to `region`.
 
     Each lane has a circuit of its own. With none, the neuron makes no δ.
     """
@@ -55,7 +55,10 @@ class Neurons(wiring.Component):
         layer, fields, load = self._layer, self.fields, self.load
         write = Signal(table_write(layer.formats, 1), reset_less=True)
         if not layer.contents:
-            m.d.sync += [write.valid.eq(loads(load, self._region)), write.address.eq(load.address)]
+            mine = loads(load, self._region)
+            if layer.paged:
+                mine &= load.address[layer.formats.index_bits :] == layer.index
+            m.d.sync += [write.valid.eq(mine), write.address.eq(load.address)]
             m.d.sync += write.entry.eq(load.word)
 
         activities = [

@@ -1,23 +1,79 @@
-"""The synapse of a first layer whose inputs are a window of letters."""
+"""The synapse of a layer whose inputs are a window of letters."""
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Shape, Signal, Value
+from amaranth.lib import data
+from amaranth.lib.wiring import In
 
 from ..shared.registers import Stages, delayed, register
+from . import prices
 from .beats import change_lane
-from .config import LayerConfig
+from .config import LayerConfig, Room
 from .counting import times
+from .prices import Cost
 from .queues import RING_LATENCY
-from .synapse import SweptSynapse
-from .tiles import OneHotTile
+from .synapse import Allowances, SweptSynapse
+from .tiles import RowTile, starting_words, tree_depth
+from .weights import Weights
+
+
+class OneHotTile(RowTile):
+    """A column is a bank of weights, of which a letter picks one for each row. Nothing multiplies.
+
+    control: each bank's `looks` for the forward sum, and its `visits` for the update.
+    deltas: each row's change, with the visited weights.
+    """
+
+    def __init__(self, layer: LayerConfig, rows: range) -> None:
+        spacing = layer.period - layer.shared_port
+        self._banks = [
+            Weights(layer, len(rows), layer.depth, spacing, looks=True, init=init)
+            for init in starting_words(layer, rows)
+        ]
+        bank = self._banks[0]
+        self.read_latency, self.summed = bank.latency, tree_depth(layer.block.columns)
+        control = {
+            "looks": data.ArrayLayout(bank.look.shape(), layer.block.columns),
+            "visits": data.ArrayLayout(bank.visit.shape(), layer.block.columns),
+        }
+        super().__init__(layer, len(rows), control, {"deltas": In(bank.changes.shape())})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        control, changes = self._arrivals(m)
+        for column, bank in enumerate(self._banks):
+            m.submodules[f"column_{column}"] = bank
+            m.d.comb += [
+                bank.look.eq(control.looks[column]),
+                bank.visit.eq(control.visits[column]),
+                bank.changes.eq(changes),
+            ]
+        terms = [[bank.seen[row] for bank in self._banks] for row in range(self._rows)]
+        self._sum_rows(m, terms, control.closes, dropped=0)
+        self._count(m, self._banks)
+        return m
 
 
 class OneHotSynapse(SweptSynapse):
     """`inputs` are symbols, one for each place. Every V is 1, so `deltas` are whole changes αδ."""
 
-    def __init__(self, layer: LayerConfig, capacity: int, ahead: int) -> None:
-        super().__init__(layer, capacity, ahead, OneHotTile, change_lane(layer.formats), {})
+    TILE = OneHotTile
+    TRIES_MORE_ROWS = True
+
+    @staticmethod
+    def delta_lane(layer: LayerConfig) -> Shape:
+        return change_lane(layer.formats)
+
+    @staticmethod
+    def allowances(layer: LayerConfig) -> Allowances:
+        return Allowances(layer.beats_per_fold + tree_depth(layer.block.columns) + 18)
+
+    @classmethod
+    def cost(cls, layer: LayerConfig, room: Room) -> Cost:
+        adders = Cost(logic_cells=layer.block.rows * (layer.formats.weight.width + 2) + 50)
+        column = prices.column(layer, copies=2 - layer.shared_port) + adders
+        return super().cost(layer, room) + column * layer.block.columns
 
     @property
     def _read(self) -> int:

@@ -14,10 +14,12 @@ from ..errors import NlbpError
 from ..job import MOST_DELAY
 from ..protocol import MOST_FIELDS
 from ..shared.store import BANK_WORDS
-from .config import MOST_OUTPUT_LANES, Block, LayerConfig, PipelineConfig, folds
-from .cost import Cost, layer_cost, look_ups, pipeline_cost
+from .config import MOST_OUTPUT_LANES, Block, LayerConfig, PipelineConfig, Room, folds
+from .cost import layer_cost, look_ups, pipeline_cost
 from .delays import ample_delays
 from .job import PipelineJob
+from .kinds import synapse_of
+from .prices import Cost
 
 PerLayer = tuple[int, ...]
 #: The most units or inputs of a layer, and the most cells of a block, that are planned for.
@@ -53,7 +55,7 @@ ANY_SIZE = replace(SMALL, budget=Cost(1 << 20, 1 << 20, 1 << 28))
 
 
 def default_levels(job: PipelineJob) -> PerLayer:
-    levels = [_HIDDEN_LEVELS] * job.topology.layers
+    levels = [_HIDDEN_LEVELS] * len(job.topology)
     if job.topology.linear_output:
         levels[-1] = _NUMBER_LEVELS
     elif not job.nudged_output:
@@ -116,6 +118,8 @@ class _Way(NamedTuple):
 
     lanes: int
     beats: int
+    #: The columns in which a skip path takes the network's inputs, if there is one.
+    skipped: int
     cost: Cost
     blocks: tuple[Block, ...]
 
@@ -132,7 +136,7 @@ class _Search:
     @cached_property
     def _plain(self) -> PipelineConfig:
         """One cell to a layer. Making it refuses what no pipeline can do."""
-        layers = self.job.topology.layers
+        layers = len(self.job.topology)
         delays = self.delays or tuple(range(layers, 0, -1))
         return PipelineConfig(
             **vars(self.job),
@@ -208,18 +212,19 @@ class _Search:
         """Layer by layer, follows the cheapest blocks for each shape of a layer's beats."""
         plain = replace(self._plain, shared_port=shared)
         inputs, trip = plain.layers[0].inputs, 2 + _TYPICAL_TRIP // cycles
-        ways = [_Way(lanes, folds(inputs, lanes), Cost(), ()) for lanes in _widths(inputs)]
+        skips, exported = plain.topology.skip, not self.part.buffer_bytes
+        ways = [_Way(it, folds(inputs, it), it * skips, Cost(), ()) for it in _widths(inputs)]
         for layer in plain.layers:
             delay = (len(plain.layers) - layer.index) * trip
             typical = replace(layer, delay=delay, delay_above=delay - trip)
-            onward = []
+            room, onward = Room(delay, len(plain.layers) * trip, 0), []
             for way, lanes in product(ways, _widths(layer.units)):
-                for sized in _sized(typical, way.lanes, way.beats, lanes, cycles):
-                    tables, exported = look_ups(plain, layer.index), not self.part.buffer_bytes
-                    cost = way.cost + layer_cost(sized, delay, tables, exported)
-                    onward.append(_Way(lanes, sized.beats, cost, (*way.blocks, sized.block)))
+                for sized in _sized(typical, way, lanes, cycles):
+                    cost = layer_cost(sized, room, look_ups(plain, layer.index), exported)
+                    blocks = *way.blocks, sized.block
+                    onward.append(_Way(lanes, sized.beats, way.skipped, way.cost + cost, blocks))
             ways = self._promising(onward)
-        for lanes, _, _, blocks in ways:
+        for lanes, *_, blocks in ways:
             if lanes <= MOST_OUTPUT_LANES:
                 config = replace(plain, blocks=blocks, output_lanes=lanes)
                 delays = self.delays or ample_delays(config)
@@ -230,8 +235,8 @@ class _Search:
         """Which resource will run short is not yet known, so keep those that spare each."""
         ways = sorted(ways, key=lambda way: self._weight(way.cost))
         kept = dict[_Way, None]()
-        for beat in dict.fromkeys(way[:2] for way in ways):
-            rivals = [way for way in ways if way[:2] == beat]
+        for beat in dict.fromkeys(way[:3] for way in ways):
+            rivals = [way for way in ways if way[:3] == beat]
             thrifty = (min(rivals, key=attrgetter(f"cost.{name}")) for name in vars(Cost()))
             kept |= dict.fromkeys([rivals[0], *thrifty])
             if len(kept) >= _BEAM:
@@ -240,7 +245,7 @@ class _Search:
 
 
 def _is_packable(job: PipelineJob) -> bool:
-    return job.topology.sizes[0] + job.topology.sizes[-1] <= MOST_FIELDS
+    return job.topology[0].inputs + job.topology[-1].units <= MOST_FIELDS
 
 
 def _widths(count: int) -> list[int]:
@@ -248,16 +253,15 @@ def _widths(count: int) -> list[int]:
     return sorted({folds(count, beats) for beats in range(1, count + 1)})[:256]
 
 
-def _sized(
-    layer: LayerConfig, columns: int, column_folds: int, lanes: int, cycles: int
-) -> Iterator[LayerConfig]:
+def _sized(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterator[LayerConfig]:
     """`layer` with the fewest rows that sweep in `cycles`, if their sums can leave in time."""
-    fold_cycles = column_folds * layer.pace
-    if fold_cycles > cycles:
+    if way.beats * layer.pace > cycles:
         return
-    fewest = folds(layer.units, cycles // fold_cycles * lanes)
-    # One-hot weights are so many that a few more rows may fill their block RAMs better.
-    most = min(2 * fewest - 1, folds(layer.units, lanes)) if layer.alphabet else fewest
-    for beats in range(fewest, min(most, fold_cycles, MOST_CELLS // (lanes * columns)) + 1):
-        block = Block(beats * lanes, columns)
-        yield replace(layer, block=block, column_folds=column_folds, lanes=lanes)
+    skip = layer.skip and layer.skip._replace(columns=way.skipped)
+    layer = replace(layer, column_folds=way.beats, lanes=lanes, skip=skip)
+    fewest = most = folds(layer.units, cycles // layer.fold_cycles * lanes)
+    if synapse_of(layer).TRIES_MORE_ROWS:
+        most = min(2 * fewest - 1, folds(layer.units, lanes))
+    cells = lanes * (way.lanes + way.skipped * bool(skip))
+    for beats in range(fewest, min(most, layer.fold_cycles, MOST_CELLS // cells) + 1):
+        yield replace(layer, block=Block(beats * lanes, way.lanes))

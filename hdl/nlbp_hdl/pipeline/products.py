@@ -19,11 +19,11 @@ def multiply(m: Module, a: Value, b: Value, name: str) -> Value:
     return multiplier.product
 
 
-def to_signal(formats: Formats, value: Value, fraction: int) -> tuple[Value, Value]:
-    """An exact sum of so many `fraction` bits as a signal, and whether it saturates."""
-    extra = fraction - formats.signal.fraction
+def narrowed(to: Fixed, value: Value, fraction: int) -> tuple[Value, Value]:
+    """An exact sum of so many `fraction` bits in the format `to`, and whether it saturates."""
+    extra = fraction - to.fraction
     value = rounded(value, extra) if extra > 0 else value.shift_left(-extra)
-    return limited(value, formats.signal.width)
+    return limited(value, to.width)
 
 
 def limited(value: Value, width: int) -> tuple[Value, Any]:

@@ -6,7 +6,6 @@ from amaranth import Array, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..job import in_lanes
 from ..protocol import LayerWord, Task
 from ..shared.bus import Load
 from ..shared.registers import delayed, echo, register, rounded, shape
@@ -23,7 +22,8 @@ _HANDOVER = 40
 
 class Holder(NamedTuple):
     layer: int
-    is_biases: bool
+    #: Its port, within a `PipelineLayer`.
+    port: str
     weights: int
     #: Cycles from one read to the next.
     pace: int
@@ -32,13 +32,17 @@ class Holder(NamedTuple):
 def holders(config: PipelineConfig) -> list[Holder]:
     """In the order of the programmable core's stream, so that a seed draws the same weights."""
     found = []
-    for layer, inputs in zip(config.layers, config.topology.sizes, strict=False):
-        pace = max(WIDEST_SPACING, layer.beats_per_fold)
+    for layer in config.layers:
+        described, pace = layer.described, max(WIDEST_SPACING, layer.beats_per_fold)
         pair = [
-            Holder(layer.index, True, layer.units, WIDEST_SPACING),
-            Holder(layer.index, False, layer.units * inputs, pace),
+            Holder(layer.index, "biases.access", layer.units, WIDEST_SPACING),
+            Holder(layer.index, "synapse.access", layer.units * described.inputs, pace),
         ]
-        found += pair if in_lanes(layer.index) else pair[::-1]
+        found += pair if layer.broadcast else pair[::-1]
+        if layer.skip:
+            found += [
+                Holder(layer.index, "synapse.skip_access", layer.units * described.skip, pace)
+            ]
     return found
 
 

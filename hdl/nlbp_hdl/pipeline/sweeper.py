@@ -31,6 +31,24 @@ def block_layout(layer: LayerConfig) -> data.StructLayout:
     )
 
 
+def _walk(m: Module, layer: LayerConfig, sweeping: Any) -> tuple[Counter, Counter, Counter]:
+    """A block's turn, column fold and row fold. A row fold idles first, and so ends on time."""
+    if idle := layer.fold_cycles - layer.column_folds * layer.pace:
+        sweeping &= Counter(m, "fold_cycle", layer.fold_cycles, sweeping).value >= idle
+    turn = Counter(m, "turn", layer.pace, sweeping)
+    column = Counter(m, "column_fold", layer.column_folds, turn.wraps)
+    return turn, column, Counter(m, "row_fold", layer.row_folds, column.wraps)
+
+
+def _place(block: Any, column: Counter, row: Counter) -> list[Any]:
+    return [
+        block.row_fold.eq(row.value),
+        block.column_fold.eq(column.value),
+        block.last_row.eq(row.last),
+        block.last_column.eq(column.last),
+    ]
+
+
 class Sweeper(wiring.Component):
     """Sweep s takes pattern s forward, and learns from pattern s − delay.
 
@@ -52,15 +70,14 @@ class Sweeper(wiring.Component):
                 "block": Out(block_layout(layer)),
                 "progress": Out(Progress),
             }
+            | ({"skip_block": Out(block_layout(layer.skip_path))} if layer.skip else {})
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         layer, block = self._layer, self.block
         sweeping, starts, sealed = Signal(), Signal(), Signal()
-        turn = Counter(m, "turn", layer.pace, sweeping)
-        column = Counter(m, "column_fold", layer.column_folds, turn.wraps)
-        row = Counter(m, "row_fold", layer.row_folds, column.wraps)
+        turn, column, row = _walk(m, layer, sweeping)
 
         forward, learns = starts & ~sealed, Signal()
         expected = Tally(m, "expected", self._ahead, self.intake.admitted, forward)
@@ -77,11 +94,12 @@ class Sweeper(wiring.Component):
             block.valid.eq(turn.wraps),
             block.forward.eq(register(m, ~sealed, "forward", free)),
             block.learns.eq(register(m, learns, "learning", free)),
-            block.row_fold.eq(row.value),
-            block.column_fold.eq(column.value),
-            block.last_row.eq(row.last),
-            block.last_column.eq(column.last),
+            *_place(block, column, row),
         ]
+        if layer.skip:
+            beside, (turn, column, row) = self.skip_block, _walk(m, layer.skip_path, sweeping)
+            m.d.comb += [beside.forward.eq(block.forward), beside.learns.eq(block.learns)]
+            m.d.comb += [beside.valid.eq(turn.wraps), *_place(beside, column, row)]
         m.d.sync += [
             sweeping.eq(starts | ~free),
             sealed.eq(self.intake.closed & ~expected.any),

@@ -1,19 +1,20 @@
 """The paper's synapse module: a layer's weights, swept one block each cycle."""
 
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
-from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth import Array, Cat, Module, Mux, Shape, Signal, Value
 from amaranth.hdl import ShapeLike
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..job import in_lanes
 from ..shared.bus import Load
 from ..shared.registers import Stages, adder_tree, delayed, echo, register, relayed, shape
+from . import prices
 from .access import access_signature, steady_writes, walk
-from .beats import beats, input_lane, sums_signature
-from .config import LayerConfig, folds
+from .beats import beats, input_lane, sum_lane, sums_signature
+from .config import LayerConfig, Room, folds
 from .counting import times
+from .prices import Cost
 from .queues import RING_LATENCY, PatternRing
 from .sweeper import Intake, Progress, Sweeper, block_layout
 from .tiles import TILE_ROWS, RowTile
@@ -24,34 +25,47 @@ _TILES_PER_RELAY = 5
 _STARTING = 3
 
 
+class Allowances(NamedTuple):
+    """The most cycles from a sweep's last block to its activities in the next ring, and to its
+    errors. They decide users' delays, and so their bits: the gateware keeps within them."""
+
+    forward: int
+    backward: int = 0
+
+
+def following(layer: LayerConfig) -> wiring.Signature:
+    path = layer.skip_path if layer.skip else layer
+    return wiring.Signature({"block": Out(block_layout(path)), "deltas_filled": In(1)})
+
+
 class SweptSynapse(wiring.Component):
-    """What dense and one-hot synapses share: the rings, the sweeper, and the way to the tiles.
+    """What every kind of synapse has: the rings, the sweeper, and the way to the tiles.
 
     inputs: V, a block's columns to a beat. Only the first layer's can be held back.
     deltas: what the rows learn from, for the patterns in order.
     sums: Σ w V (eq. 1). A sweep that only learns gives beats too, for the biases' sake.
     weight_saturations: how many weights have met their limit.
+    skip: joins a layer's own synapse to that of its skip path, which has no sweeper.
 
     The host's accesses travel as blocks too. A read is a forward sum with one input of 1, and a
     write is an update of a cleared word, so the tiles spend no logic on either.
     """
 
+    TILE: ClassVar[type[Any]]
+    #: Whether more rows than the fewest may cost less, as they fill block RAMs better.
+    TRIES_MORE_ROWS = False
     #: A floorplan places those that are named "tile".
     _TILE_NAME = "rows"
 
-    def __init__(
-        self,
-        layer: LayerConfig,
-        capacity: int,
-        ahead: int,
-        tile: type[Any],
-        delta: ShapeLike,
-        ports: dict[str, Any],
-    ) -> None:
-        self._layer, self._capacity, self._ahead, self._delta = layer, capacity, ahead, delta
+    def __init__(self, layer: LayerConfig, room: Room, **ports: wiring.Member) -> None:
+        self._layer, self._room = layer, room
+        #: Cycles for which each block waits, so that its sums leave with another synapse's.
+        self.lag = 0
+        if layer.skip or layer.in_step:
+            ports["skip"] = (Out if layer.skip else In)(following(layer))
         rows, columns = layer.block
         self._tiles: list[Any] = [
-            tile(layer, range(rows)[first : first + TILE_ROWS])
+            self.TILE(layer, range(rows)[first : first + TILE_ROWS])
             for first in range(0, rows, TILE_ROWS)
         ]
         #: Cycles from this module's registers to a tile's.
@@ -63,7 +77,7 @@ class SweptSynapse(wiring.Component):
                 "learned_below": In(1),
                 "progress": Out(Progress),
                 "inputs": In(beats(input_lane(layer), columns, always_ready=layer.index > 0)),
-                "deltas": In(beats(delta, layer.lanes)),
+                "deltas": In(beats(self.delta_lane(layer), layer.lanes)),
                 "sums": Out(sums_signature(layer)),
                 "access": In(access_signature(layer.formats)),
                 "weight_saturations": Out(range(rows * columns + 1)),
@@ -71,11 +85,30 @@ class SweptSynapse(wiring.Component):
             }
         )
 
+    @staticmethod
+    def delta_lane(layer: LayerConfig) -> ShapeLike:
+        raise NotImplementedError
+
+    @staticmethod
+    def allowances(layer: LayerConfig) -> Allowances:
+        raise NotImplementedError
+
+    @classmethod
+    def cost(cls, layer: LayerConfig, room: Room) -> Cost:
+        """Of the rings and the rows' sums. A subclass adds its cells."""
+        bits, (rows, columns) = layer.lut_ram_bits, layer.block
+        inputs, delta = input_lane(layer).width, Shape.cast(cls.delta_lane(layer)).width
+        cost = prices.stored(inputs * columns, room.inputs * layer.column_folds, bits) * 2
+        deltas = prices.stored(delta * layer.lanes, layer.waiting_deltas * layer.row_folds, bits)
+        row = sum_lane(layer).width * (1 + (layer.column_folds > 1)) + 10
+        return cost + deltas * layer.beats_per_fold + Cost(logic_cells=row * rows)
+
     @property
     def latency(self) -> int:
         """Cycles from a pattern's last inputs to its last sums, if its sweep need not wait."""
         layer = self._layer
-        return _STARTING + layer.period + self._closed + layer.beats_per_fold + 1 - layer.lead
+        leaving = self.lag + self._closed + layer.beats_per_fold + 1 - layer.lead
+        return _STARTING + layer.period + leaving
 
     @property
     def _read(self) -> int:
@@ -89,18 +122,19 @@ class SweptSynapse(wiring.Component):
     def _begin(self, m: Module) -> tuple[Stages, Any, Any, Any]:
         """The blocks as they age, and the readers of the new inputs, the old ones and the δs."""
         layer = self._layer
-        m.submodules.sweeper = sweeper = Sweeper(layer, self._ahead)
+        if not layer.in_step:
+            m.submodules.sweeper = sweeper = Sweeper(layer, self._room.ahead)
         m.submodules.inputs = inputs = PatternRing(
             input_lane(layer),
             layer.block.columns,
             layer.column_folds,
-            self._capacity,
+            self._room.inputs,
             readers=2,
             guarded=not layer.index,
             lut_ram_bits=layer.lut_ram_bits,
         )
         m.submodules.deltas = deltas = PatternRing(
-            self._delta,
+            self.delta_lane(layer),
             layer.lanes,
             layer.row_folds,
             layer.waiting_deltas,
@@ -109,17 +143,27 @@ class SweptSynapse(wiring.Component):
         )
         wiring.connect(m, wiring.flipped(self.inputs), inputs.i)
         wiring.connect(m, wiring.flipped(self.deltas), deltas.i)
-        m.d.comb += [
-            sweeper.intake.eq(self.intake),
-            sweeper.learned_below.eq(self.learned_below),
-            sweeper.inputs_filled.eq(inputs.filled),
-            sweeper.deltas_filled.eq(deltas.filled),
-            self.progress.eq(sweeper.progress),
-        ]
+        if layer.in_step:
+            swept = self.skip.block
+            m.d.comb += self.skip.deltas_filled.eq(deltas.filled)
+        else:
+            swept = sweeper.block
+            m.d.comb += [
+                sweeper.intake.eq(self.intake),
+                sweeper.learned_below.eq(self.learned_below),
+                sweeper.inputs_filled.eq(inputs.filled),
+                # A skip path's inputs are there sooner, and its δs never are.
+                sweeper.deltas_filled.eq(self.skip.deltas_filled if layer.skip else deltas.filled),
+                self.progress.eq(sweeper.progress),
+            ]
+        if layer.skip:
+            m.d.comb += self.skip.block.eq(sweeper.skip_block)
+        if self.lag:
+            swept = Stages(m, swept, "lagging")[self.lag]
         new, old = inputs.readers
-        return Stages(m, self._merge(m, sweeper.block), "block"), new, old, deltas.readers[0]
+        return Stages(m, self._merge(m, swept), "block"), new, old, deltas.readers[0]
 
-    def _merge(self, m: Module, swept: data.View) -> data.View:
+    def _merge(self, m: Module, swept: Any) -> data.View:
         """The sweeper's block, or the host's access. They never come together."""
         layer, request = self._layer, self.access.request
         rows, columns = layer.block
@@ -127,12 +171,12 @@ class SweptSynapse(wiring.Component):
             ("symbol", max(1, layer.alphabet), max(1, layer.alphabet)),
             ("column", layer.inputs, columns),
         ]
-        axes.insert(0 if in_lanes(layer.index) else 2, ("row", layer.units, rows))
+        axes.insert(0 if layer.broadcast else 2, ("row", layer.units, rows))
         at = walk(m, request.valid, axes)
         extra = {name: place.lane.shape() for name, place in at.items()}
         extra |= {"reads": 1, "writes": 1, "weight": shape(layer.formats.weight)}
         merged = Signal(data.StructLayout(dict(block_layout(layer).members) | extra))
-        m.d.sync += [merged[name].eq(swept[name]) for name in block_layout(layer).members]
+        m.d.sync += [merged[name].eq(getattr(swept, name)) for name in block_layout(layer).members]
         m.d.sync += [merged[name].eq(place.lane) for name, place in at.items()]
         m.d.sync += [
             merged.reads.eq(request.valid & ~request.writes),

@@ -20,7 +20,8 @@ from ..core.passes import (
     WeightSource,
 )
 from ..formats import BATCH_SHIFTS
-from ..job import Coefficient, Learning, Matrix, Shrink, Topology, in_lanes
+from ..job import Coefficient, Learning, Shrink, Topology
+from ..layers import Matrix, in_lanes
 from .layout import Layout
 from .schedule import schedule
 
@@ -43,7 +44,7 @@ class Compiler:
         self.layout = Layout(topology, config.lanes)
         self._into = [matrix for matrix in topology.matrices if not matrix.recurrent]
         self._within = {matrix.layer: matrix for matrix in topology.matrices if matrix.recurrent}
-        self._output = topology.layers - 1
+        self._output = len(topology) - 1
         self._one = config.formats.step.one
 
     def predict(self, inputs: Inputs) -> list[Pass]:
@@ -178,7 +179,7 @@ class Compiler:
         """A pass over a whole matrix, with the units on both its sides at hand."""
         layout, layer = self.layout, matrix.layer
         bias_item = matrix.broadcast and matrix.has_bias
-        below = layer if matrix.recurrent else layer - 1
+        below = matrix.source
         lane_layer, serial_layer = (layer, below) if matrix.broadcast else (below, layer)
         first_serial_unit = layout.first_serial_units[serial_layer][0] if serial_layer >= 0 else 1
         one = self._across(
@@ -204,7 +205,7 @@ class Compiler:
     def _move(self, layer: int, lane: int, serial: int, **how: Any) -> Pass:
         """Carry a layer's values from one side to the other, through a weight of 1."""
         return self._across(
-            self.topology.sizes[layer + 1],
+            self.topology[layer].units,
             order=Order.BY_LANE,
             first_lane_unit=self.layout.first_lane_units[layer][lane],
             first_serial_unit=self.layout.first_serial_units[layer][serial],
@@ -224,7 +225,7 @@ class Compiler:
         """Scale a layer's serial values, and take them through the serial neuron again."""
         return Pass(
             order=Order.BY_ITEM,
-            last_item=self.topology.sizes[layer + 1] - 1,
+            last_item=self.topology[layer].units - 1,
             first_serial_unit=self.layout.first_serial_units[layer][0],
             source=Source.SERIAL,
             gain=gain.code,
@@ -241,7 +242,7 @@ class Compiler:
     def _forward(self, inputs: Inputs, result: Destination) -> Iterator[Pass]:
         hidden: dict[str, Any] = {"mode": Mode.ACTIVATE, "keep": Field.LAST}
         output = hidden | {"output_table": True, "result": result}
-        if self.topology.linear_output:
+        if not self.topology[-1].has_table:
             output["mode"] = Mode.LINEAR
         for layer, matrix in enumerate(self._into):
             if layer == self._output:
@@ -279,7 +280,7 @@ class Compiler:
         if in_lanes(self._output):
             yield self._scatter(self._output)
 
-        for layer in reversed(range(learning.lowest_learner, self.topology.layers)):
+        for layer in reversed(range(learning.lowest_learner, len(self.topology))):
             matrix, below = self._into[layer], layer - 1
             if layer in self._within and not learning.layers[layer].frozen:
                 yield self._learn(self._sweep(self._within[layer]), layer, learning)

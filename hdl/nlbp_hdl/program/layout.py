@@ -1,14 +1,29 @@
 """Where a network lies in a core's memories."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from ..job import Matrix, Topology, in_lanes
+from ..errors import NlbpError
+from ..job import Topology
+from ..layers import Dense, Layer, Matrix, in_lanes
+
+
+def check_programmable(layers: Sequence[Layer]) -> None:
+    """Refuse what the core has no passes or no table for."""
+    lacks = {f"no {layer.kind} layer": not isinstance(layer, Dense) for layer in layers} | {
+        "no softmax": layers[-1].softmax,
+        "no skip path": bool(layers[-1].skip),
+        "one curve for all hidden layers": any(it.curve != layers[0].curve for it in layers[:-1]),
+    }
+    for lack in filter(lacks.get, lacks):
+        raise NlbpError(f"the programmable core has {lack}: use --engine pipeline")
 
 
 class Layout:
     """Addresses, and how much of each memory they take."""
 
     def __init__(self, topology: Topology, lanes: int) -> None:
+        check_programmable(topology)
         self.topology, self.lanes = topology, lanes
         self._used: Counter[str] = Counter()
         #: Each matrix's first row.
@@ -20,10 +35,10 @@ class Layout:
         #: other holds the outputs on their way to the error stage, or a relaxation's V and ε.
         self.first_lane_units: list[list[int]] = []
         self.first_serial_units: list[list[int]] = []
-        for layer, units in enumerate(topology.sizes[1:]):
-            away = 2 if topology.relaxes(layer) else 0
+        for layer, described in enumerate(topology):
+            units, away = described.units, 2 * described.recurrent
             if in_lanes(layer):
-                in_lane, serial = 1, away + (layer == topology.layers - 1)
+                in_lane, serial = 1, away + (layer == len(topology) - 1)
             else:
                 in_lane, serial = away, 1
             folds = self.folds(units)

@@ -3,7 +3,8 @@
 Data registers have no reset: only the bits that say whether data is valid need one.
 """
 
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar, cast
 
 from amaranth import Cat, Module, Mux, Shape, Signal, Value, signed
@@ -138,19 +139,20 @@ def add(a: Value, b: Value, carry: Value) -> Value:
     return (Cat(1, a).as_signed() + Cat(carry, b).as_signed()).shift_right(1)
 
 
-def adder_tree(m: Module, terms: Sequence[Any], name: str, group: int = 2) -> Any:
-    """The exact sum, with a register after each level of `group` terms."""
+def adder_tree(
+    m: Module, terms: Sequence[Any], name: str, group: int = 2, join: Callable = operator.add
+) -> Any:
+    """The exact sum, or what `join` makes of pairs, with a register after each `group` of terms."""
     level = 0
     while len(terms) > 1:
         level += 1
+        groups = (terms[start : start + group] for start in range(0, len(terms), group))
         terms = [
-            register(m, _total(terms[start : start + group]), f"{name}_{level}_{start // group}")
-            for start in range(0, len(terms), group)
+            register(m, _joined(it, join), f"{name}_{level}_{n}") for n, it in enumerate(groups)
         ]
     return terms[0]
 
 
-def _total(terms: Sequence[Any]) -> Any:
-    if len(terms) == 1:
-        return terms[0]
-    return _total(terms[: len(terms) // 2]) + _total(terms[len(terms) // 2 :])
+def _joined(terms: Sequence[Any], join: Callable) -> Any:
+    half = len(terms) // 2
+    return join(_joined(terms[:half], join), _joined(terms[half:], join)) if half else terms[0]
