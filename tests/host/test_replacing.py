@@ -3,13 +3,14 @@
 import shutil
 import wave
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
 import nlbp as api
-from nlbp.ip import export
+from nlbp.ip import export, report
 from nlbp.studies.charts import Panel, chart
 from support.cli import nlbp, refusal, run
 from support.disk import room_for
@@ -113,6 +114,26 @@ def test_an_export_is_whole_or_not_at_all(no_yosys):
     assert "twice" in refusal("export", "r", "--verilog", "nlbp_a.h")
     assert "twice" in refusal("export", "r", "--verilog", "a", "--onnx", "a")
     assert everything() == before
+
+
+def test_a_route_that_fails_writes_no_export(no_yosys, monkeypatch):
+    def too_large(*_, **__):
+        raise api.NlbpError("too large")
+
+    monkeypatch.setattr(report, "to_verilog", export.to_verilog)
+    monkeypatch.setattr(report, "route_module", too_large)
+    before, command = everything(), ("export", "r", "--verilog", "net.v", "--report", "ulx3s-85f")
+    assert "too large" in refusal(*command)
+    assert everything() == before
+    found = SimpleNamespace(fmax_mhz=50, resources={})
+    monkeypatch.setattr(report, "route_module", lambda *_, **__: found)
+    check_guarded("nlbp_net_ulx3s-85f/net.v", *command)
+
+
+@pytest.mark.long
+def test_a_waveform_replaces_a_waveform():
+    job = "--words", 1, "--window", 1, "--hidden", 2, "--epochs", 0, "--board", "icebreaker"
+    check_guarded("w.vcd", "train", *job, "--waveform", "w.vcd")
 
 
 def test_an_input_and_a_runs_own_files_are_never_replaced():
