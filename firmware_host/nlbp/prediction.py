@@ -16,7 +16,6 @@ from nlbp.nettalk.speech import split_text, to_ipa
 from nlbp.runs.files import load_run
 from nlbp.runs.run import Run
 from nlbp.tables import Table, TableCoding, read_table, table_from_arrays
-from nlbp.tables.codes import parse_codes
 from nlbp.tables.matching import matched
 from nlbp.tables.missing import (
     REMEDY,
@@ -27,7 +26,7 @@ from nlbp.tables.missing import (
     without_codes,
 )
 from nlbp.tables.outside import Outside
-from nlbp.tables.series import Windows, usable_ends
+from nlbp.tables.series import Windows
 from nlbp.tables.table import folded
 from nlbp.training.fields import flag
 from nlbp.training.pieces import outputs_of
@@ -101,7 +100,7 @@ def predicted(
         raise NlbpError(f"--outside takes refuse or clip, and not {outside!r}")
     coding, settings = (
         run.coding,
-        Settings(**{k: v for k, v in handling.items() if k != "missing_codes"}),
+        Settings(**handling),
     )
     if isinstance(coding, Coding):
         for name, value in (handling | {"outside": outside}).items():
@@ -117,8 +116,7 @@ def predicted(
     if ipa:
         raise NlbpError("this network predicts from a table, so it has no pronunciations")
     table, missing = _table(run, coding, inputs, settings, keep), settings.missing
-    codes = parse_codes(handling.get("missing_codes"))
-    codes = coding.missing_codes if codes is None else codes
+    codes = coding.missing_codes if settings.missing_codes is None else settings.missing_codes
     # A few new rows do not show what is usual, so no code is looked for. One would be outside.
     table = without_codes(table, coding.input_columns, codes or ())
     table, rows, patterns = _patterns(coding, table, missing or _usual_remedy(run))
@@ -166,11 +164,12 @@ def _table(run: Run, coding: TableCoding, inputs: Any, settings: Settings, keep:
     used = (
         set(map(folded, coding.input_columns)) if not coding.origin or coding.origin.named else ()
     )
+    group = coding.series and coding.group and folded(coding.group)
     table = read_table(
         inputs,
         part="test",
         known=coding.input_columns,
-        keeps=lambda name: keep and folded(name) not in used,
+        keeps=lambda name: folded(name) == group or (keep and folded(name) not in used),
         **dict(settings.only(ReadingSettings))
         | {"decimal": settings.decimal or run.settings.get("decimal")},
     )
@@ -193,7 +192,7 @@ def _patterns(
         table = drop_missing(table, names)
     rows = np.arange(len(table))
     if series:
-        rows = usable_ends(series, table, names * (missing == "drop"), [])
+        table, rows = coding.windows(table, complete=missing == "drop")
     if missing and coding.origin:
         table = fill_missing(table, coding.origin.fills)
     patterns = coding.encode_rows(table, targets=False)

@@ -107,6 +107,24 @@ def test_every_window_that_holds_such_a_row_is_marked(runs, wild, cuts):
     assert (marks, stream.counters().outside) == (wanted, sum(wild))
 
 
+@pytest.mark.parametrize("form", ["blocks", "turns", "blank lines"])
+def test_windows_keep_to_their_recording_and_stride(form):
+    def table(wild):
+        units = [[[unit, *row] for row in X[8 * unit : 8 * unit + 8]] for unit in (1, 2)]
+        units[0][-2][1] += wild
+        rows = [
+            row for each in (zip(*units, strict=True) if form == "turns" else units) for row in each
+        ]
+        lines = joined([["unit", "a", "y"], *rows]).splitlines()
+        return Path(saved("\n".join(lines[:9] + [""] * (form == "blank lines") + lines[9:])))
+
+    parting = {"ignore": "unit"} if form == "blank lines" else {"group": "unit"}
+    job = {"target": "y", "series": True, "window": 3, "stride": 2, "epochs": 0} | parting
+    api.train(data=table(0), backend="fixed", out="r", **job)
+    rows = written("r", "--input", table(900))
+    assert [row["unit"] + row["outside"] for row in rows] == ["1", "1", "1a", "2", "2", "2"]
+
+
 def test_a_stream_with_categories_counts_and_warns_once(flowers, caplog):
     trained = api.train(data="flowers.csv", target="kind", epochs=0, backend="fixed", store=False)
     with api.open_stream(trained.run) as stream:

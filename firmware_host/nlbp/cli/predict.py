@@ -120,11 +120,13 @@ def predict(
 def profile(
     folder: Folder,
     data: Annotated[Path | None, typer.Option(help="Use this file for the run's data.")] = None,
+    targets: Annotated[Path | None, typer.Option(help="A file of its targets.")] = None,
     decimal: Decimal = None,
     header: Header = None,
     separator: Separator = None,
     sheet: Sheet = None,
     missing: Missing = None,
+    missing_codes: MissingCodes = None,
     encoding: Encoding = None,
     rule: Rule = None,
     overwrite: Overwrite = False,
@@ -142,7 +144,9 @@ def profile(
         header=header,
         separator=separator,
         sheet=sheet,
+        targets=targets,
         missing=missing,
+        missing_codes=missing_codes,
         encoding=encoding,
     )
     if as_json:

@@ -30,14 +30,18 @@ def profile(
     """Write `profile.png` into a run's folder, and return what `nlbp profile --json` prints.
 
     `data` replaces the file that the run was trained on. `reading` says how to read it, with the
-    keywords that `predict` has for that. A run that learned by a `rule` of one's own needs it here
+    keywords that `predict` has for that, and `targets`.
+
+    A run that learned by a `rule` of one's own needs it here
     too. Only `overwrite` replaces a `profile.png` that is no such plot.
     """
     # The run's coding knows its columns, wherever they stand in another file.
-    changes: dict[str, Any] = dict.fromkeys(("test", "ignore", "inputs"))
+    changes: dict[str, Any] = dict.fromkeys(("test", "test_targets", "ignore", "inputs"))
     if data:
         of_the_file = ReadingSettings.model_fields.keys() - {"decimal"}
-        changes |= {"data": data} | dict.fromkeys(("words", "target", *of_the_file))
+        changes |= {"data": data} | dict.fromkeys(
+            ("words", "target", "targets", "group", *of_the_file)
+        )
     changes |= {name: value for name, value in reading.items() if value is not None}
     with gathered_warnings() as warnings:
         run = with_rule(folder, rule)
