@@ -6,6 +6,7 @@ Each has `reset`, `send` a packet, and `receive` one, which is None if the devic
 import random
 
 from cocotb.clock import Clock
+from cocotb.simtime import get_sim_time
 from cocotb.triggers import FallingEdge, First, RisingEdge, Timer
 
 J, K, SE0 = (1, 0), (0, 1), (0, 0)
@@ -87,6 +88,7 @@ class Ulpi:
         dut.phy__dir.value = dut.phy__nxt.value = dut.phy__data_i.value = 0
         Clock(dut.usb_clk, 16_666, "ps", impl="gpi").start(start_high=False)
         self.resets, self.registers = (dut.usb_rst,), {}
+        self.released_ps = self.commanded_ps = 0
 
     async def reset(self):
         if not self.registers:
@@ -110,6 +112,7 @@ class Ulpi:
             await self.edge
             assert dut.phy__oe.value == 0
         dut.phy__dir.value = dut.phy__nxt.value = dut.phy__data_i.value = 0
+        self.released_ps = get_sim_time("ps")
         await self.edge
 
     async def send(self, packet):
@@ -121,7 +124,10 @@ class Ulpi:
 
     async def receive(self):
         # A host gives up after 736 bit times, some of which the two PHYs take.
-        return await self._serve(1000)
+        packet = await self._serve(1000)
+        # The link may take 14 cycles to answer, of which the end of `send` has used one.
+        assert packet is None or round((self.commanded_ps - self.released_ps) / 16_666) <= 13
+        return packet
 
     async def _serve(self, patience_ns):
         """Take register writes, until a packet or a chirp comes, or nothing does."""
@@ -133,7 +139,7 @@ class Ulpi:
                 if await First(dut.phy__data_o.value_change, silence) is silence:
                     return None
                 continue
-            dut.phy__nxt.value = 1
+            dut.phy__nxt.value, self.commanded_ps = 1, get_sim_time("ps")
             await self.edge
             if command == 0x40:
                 await RisingEdge(dut.phy__stp)

@@ -12,12 +12,9 @@ from luna.gateware.usb.usb2.device import USBDevice
 from luna.gateware.usb.usb2.endpoints.stream import USBStreamInEndpoint, USBStreamOutEndpoint
 
 from .settings import HIGH_SPEED, Speed
+from .ulpi import ULPI, UlpiLink
 from .usb_class import DATA_ENDPOINT, NOTICE_BYTES, NOTICE_ENDPOINT, LineRequests, descriptors
 
-#: A high-speed PHY's bus. The FPGA drives `data_o` while `dir` is low.
-ULPI = wiring.Signature(
-    {"data_i": In(8), "data_o": Out(8), "oe": Out(1), "dir": In(1), "nxt": In(1), "stp": Out(1)}
-)
 #: The socket's two wires, and the resistor that shows a full-speed device.
 WIRES = wiring.Signature(
     {"d_p_i": In(1, init=1), "d_n_i": In(1)}
@@ -106,7 +103,7 @@ class UsbPort(wiring.Component):
         wiring.connect(m, wiring.flipped(self.i), crossing.i)
         wiring.connect(m, crossing.o, wiring.flipped(self.o))
 
-        m.submodules.usb = usb = USBDevice(bus=self._bus(), handle_clocking=False)
+        m.submodules.usb = usb = self._device(m)
         control = _Control(utmi=usb.utmi)
         control.add_standard_request_handlers(descriptors(self._speed), avoid_blockram=True)
         control.add_request_handler(LineRequests())
@@ -131,20 +128,18 @@ class UsbPort(wiring.Component):
             ]
         return m
 
-    def _bus(self) -> SimpleNamespace:
-        """The pins as luna-usb takes them. It tells the two kinds apart by their names."""
+    def _device(self, m: Module) -> Any:
         phy, pin = self.phy, SimpleNamespace
-        if self._speed == HIGH_SPEED:
-            return SimpleNamespace(
-                data=pin(i=phy.data_i, o=phy.data_o, oe=phy.oe),
-                dir=pin(i=phy.dir),
-                nxt=pin(i=phy.nxt),
-                stp=pin(o=phy.stp),
-                # With this it gives the PHY a millisecond to start. The board resets the PHY.
-                rst=pin(o=Signal()),
+        if self._speed != HIGH_SPEED:
+            wires = SimpleNamespace(
+                d_p=pin(i=phy.d_p_i, o=phy.d_p_o, oe=phy.oe),
+                d_n=pin(i=phy.d_n_i, o=phy.d_n_o, oe=Signal()),
+                pullup=pin(o=phy.pullup),
             )
-        return SimpleNamespace(
-            d_p=pin(i=phy.d_p_i, o=phy.d_p_o, oe=phy.oe),
-            d_n=pin(i=phy.d_n_i, o=phy.d_n_o, oe=Signal()),
-            pullup=pin(o=phy.pullup),
-        )
+            return USBDevice(bus=wires, handle_clocking=False)
+        m.submodules.ulpi = link = UlpiLink()
+        wiring.connect(m, wiring.flipped(phy), link.phy)
+        usb = USBDevice(bus=link, handle_clocking=False)
+        # luna-usb takes any UTMI bus but its own for one of full speed.
+        usb.always_fs, usb.data_clock, usb.bus_busy = False, HIGH_SPEED.clocks_hz["usb"], link.busy
+        return usb
