@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from amaranth import Cat
 from amaranth.sim import Simulator
 
 import nlbp
 from nlbp.ip import make_pipeline_preset, make_preset
 from nlbp.studies.equaliser import transmit, write_csv
 from nlbp.studies.equaliser_bench import JOB
-from nlbp_hdl.ip import Controlled, PipelineLearner, WishboneLearner
+from nlbp_hdl.ip import AxiStream, Controlled, PipelineLearner, WishboneLearner
 from nlbp_hdl.ip.control import Register
 from nlbp_hdl.ip.wishbone import Address
 from support.icarus import run_bench
@@ -111,3 +112,51 @@ def test_a_wishbone_master_may_abandon_a_cycle(dropped):
         assert [await ask(ctx, Address.RESULT) for _ in range(2)] == ["ack", "err"]
 
     simulate(slave, master)
+
+
+def test_a_wishbone_write_of_less_than_a_word_is_refused_and_changes_nothing():
+    slave = WishboneLearner(make_preset(small_equaliser(), lanes=1, control=True))
+
+    async def ask(ctx, select, word=None):
+        wires = slave.wb_adr, slave.wb_sel, slave.wb_we, slave.wb_dat_w, slave.wb_cyc, slave.wb_stb
+        values = Register.CONTROL, select, word is not None, word or 0, 1, 1
+        for wire, value in zip(wires, values, strict=True):
+            ctx.set(wire, value)
+        answered = slave.wb_ack | slave.wb_err
+        answer, done = await ctx.tick().sample(slave.wb_dat_r, slave.wb_ack).until(answered)
+        ctx.set(slave.wb_stb, 0)
+        return answer if done else None
+
+    async def master(ctx):
+        for select in range(15):
+            assert await ask(ctx, select, word=1) is None
+            # Some masters select no byte in a read.
+            assert await ask(ctx, select) == 0
+        assert await ask(ctx, 15, word=1) is not None
+        assert await ask(ctx, 15) == 1
+
+    simulate(slave, master)
+
+
+@pytest.mark.parametrize(("asks", "answer"), [(["arvalid"], "r"), (["awvalid", "wvalid"], "b")])
+def test_nothing_is_valid_from_the_moment_that_a_reset_begins(asks, answer):
+    top = AxiStream(Controlled(PipelineLearner(make_pipeline_preset(small_equaliser(), 12))))
+    valid = Cat(getattr(top, f"s_axi_{answer}valid"), top.m_axis_prediction_tvalid)
+
+    async def master(ctx):
+        def cycles(count):
+            for level in [1, 0] * count:
+                ctx.set(top.aclk, level)
+
+        for name in "aresetn", "s_axis_sample_tvalid", *(f"s_axi_{it}" for it in asks):
+            ctx.set(getattr(top, name), 1)
+        cycles(150)
+        assert ctx.get(valid) == 0b11
+        ctx.set(top.aresetn, 0)
+        for _ in range(3):
+            assert ctx.get(valid) == 0
+            cycles(1)
+
+    simulator = Simulator(top)
+    simulator.add_testbench(master)
+    simulator.run()

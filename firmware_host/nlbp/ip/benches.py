@@ -23,7 +23,7 @@ _STREAMS = {
 }
 _BUSES = {
     "wishbone": """.wb_cyc(strobe), .wb_stb(strobe), .wb_we(writing), .wb_adr(address[5:0]),
-.wb_dat_w(value), .wb_dat_r(read), .wb_ack(acknowledge), .wb_err(error)""",
+.wb_sel(4'hf), .wb_dat_w(value), .wb_dat_r(read), .wb_ack(acknowledge), .wb_err(error)""",
     "axi-lite": """.s_axi_awvalid(awvalid), .s_axi_awready(awready), .s_axi_awaddr(address << 2),
 .s_axi_wvalid(wvalid), .s_axi_wready(wready), .s_axi_wdata(value), .s_axi_wstrb(4'hf),
 .s_axi_bvalid(bvalid), .s_axi_bready(1'b1), .s_axi_bresp(bresp),

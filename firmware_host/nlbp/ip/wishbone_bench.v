@@ -18,7 +18,7 @@ module ${name}_tb;
     wire acknowledge, error;
 
     ${name} core (
-        .clk(clock), .rst(reset), .wb_cyc(strobe), .wb_stb(strobe), .wb_we(writing),
+        .clk(clock), .rst(reset), .wb_cyc(strobe), .wb_stb(strobe), .wb_we(writing), .wb_sel(4'hf),
         .wb_adr(address), .wb_dat_w(written), .wb_dat_r(read), .wb_ack(acknowledge), .wb_err(error)
     );
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, ResetSignal, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -33,23 +33,29 @@ def pass_through(m: Module, outer: Any, inner: Any, ports: dict[str, Any]) -> No
 
 
 class WishboneSlave(wiring.Component):
-    """Wishbone B4 classic, 32 bits wide, addressed in words. A refusal ends with `wb_err`."""
+    """Wishbone B4 classic, 32 bits wide, addressed in words.
+
+    A refusal, or a write of less than a word, ends with `wb_err`.
+    """
 
     def __init__(self, address_bits: int = ADDRESS_BITS) -> None:
         inputs = {"cyc": 1, "stb": 1, "we": 1, "adr": address_bits, "dat_w": 32}
-        super().__init__(_ports("wb", inputs, {"dat_r": 32, "ack": 1, "err": 1}))
+        ports = _ports("wb", inputs, {"dat_r": 32, "ack": 1, "err": 1})
+        # A master that has no SEL moves whole words.
+        super().__init__(ports | {"wb_sel": In(4, init=0b1111)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         access, strobe = self.access, self.wb_cyc & self.wb_stb
         done, refused = Signal(), Signal()
+        asks, partial = strobe & ~done & ~refused, self.wb_we & ~self.wb_sel.all()
         m.d.sync += [
             done.eq(access.valid & access.done),
-            refused.eq(access.valid & access.refused & ~access.done),
+            refused.eq(asks & (partial | access.refused & ~access.done)),
             self.wb_dat_r.eq(access.result),
         ]
         m.d.comb += [
-            access.valid.eq(strobe & ~done & ~refused),
+            access.valid.eq(asks & ~partial),
             access.writes.eq(self.wb_we),
             access.address.eq(self.wb_adr),
             access.word.eq(self.wb_dat_w),
@@ -74,9 +80,10 @@ class AxiLiteSlave(wiring.Component):
         m = Module()
         access, writes, ends = self.access, self.s_axi_awvalid & self.s_axi_wvalid, Signal()
         reads, whole = self.s_axi_arvalid, self.s_axi_wstrb.all()
-        failed, answering = Signal(), self.s_axi_bvalid | self.s_axi_rvalid
+        failed, written, read = Signal(), Signal(), Signal()
+        running = ~ResetSignal(allow_reset_less=True)
         # The master holds its request until the access has ended, so its data needs no register.
-        with m.If(~access.valid & ~ends & ~answering):
+        with m.If(~access.valid & ~ends & ~written & ~read):
             # They take turns, so that polling cannot keep a write waiting.
             takes_write = writes & ~(reads & access.writes)
             m.d.sync += access.address.eq(
@@ -91,13 +98,15 @@ class AxiLiteSlave(wiring.Component):
             with m.If(access.done | access.refused):
                 m.d.sync += [access.valid.eq(0), ends.eq(1)]
         with m.If(self.s_axi_bready):
-            m.d.sync += self.s_axi_bvalid.eq(0)
+            m.d.sync += written.eq(0)
         with m.If(self.s_axi_rready):
-            m.d.sync += self.s_axi_rvalid.eq(0)
+            m.d.sync += read.eq(0)
         with m.If(ends):
-            m.d.sync += [ends.eq(0), self.s_axi_bvalid.eq(access.writes)]
-            m.d.sync += self.s_axi_rvalid.eq(~access.writes)
+            m.d.sync += [ends.eq(0), written.eq(access.writes), read.eq(~access.writes)]
         m.d.comb += [
+            # AXI wants them low from the moment that a reset begins, which may be between edges.
+            self.s_axi_bvalid.eq(written & running),
+            self.s_axi_rvalid.eq(read & running),
             access.word.eq(self.s_axi_wdata),
             self.s_axi_awready.eq(ends & access.writes),
             self.s_axi_wready.eq(ends & access.writes),
