@@ -18,15 +18,20 @@ from .trainer import Trainer
 
 
 class Device(wiring.Component):
-    """A trainer behind frames. `i` and `o` are the line's bytes, which may be damaged."""
+    """A trainer behind frames. `i` and `o` are the line's bytes, which may be damaged.
 
-    def __init__(self, config: CoreConfig | PipelineConfig, buffer_bytes: int = 4096) -> None:
+    With `has_usb`, its frames tell a host on the UART that there is a faster way.
+    """
+
+    def __init__(
+        self, config: CoreConfig | PipelineConfig, buffer_bytes: int = 4096, has_usb: bool = False
+    ) -> None:
         if buffer_bytes.bit_count() != 1 or not SMALLEST_BUFFER <= buffer_bytes <= LARGEST_BUFFER:
             raise NlbpError(
                 f"buffer_bytes must be a power of two from {SMALLEST_BUFFER} to {LARGEST_BUFFER}, "
                 f"not {buffer_bytes}"
             )
-        self._config, self._buffer_bytes = config, buffer_bytes
+        self._config, self._buffer_bytes, self._has_usb = config, buffer_bytes, has_usb
         super().__init__(PORTS)
 
     def elaborate(self, platform: Any) -> Module:
@@ -35,7 +40,7 @@ class Device(wiring.Component):
         quick = isinstance(self._config, PipelineConfig)
         m.submodules.inbound = inbound = Inbound(self._buffer_bytes, quick)
         trainer = self._trainer()
-        outbound = Outbound(self._buffer_bytes, quick)
+        outbound = Outbound(self._buffer_bytes, quick, self._has_usb)
         m.submodules.trainer = ResetInserter(inbound.opened)(trainer)
         m.submodules.outbound = ResetInserter(inbound.opened)(outbound)
         wiring.connect(m, wiring.flipped(self.i), inbound.i)

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import serial
+from amaranth.sim import Simulator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -21,12 +22,13 @@ from nlbp.link.frames import BRIDGE_KEYS, Decoder, encode
 from nlbp.selftest import checks
 from nlbp.training import loop
 from nlbp_hdl import protocol
+from nlbp_hdl.device import Device
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.link import frames
 from support.cases import random_case, random_config
 from support.cli import nlbp, refusal, served, train
 from support.damage import Damage, Damaged
-from support.jobs import check_case, tiny_case
+from support.jobs import TINY_CORE, check_case, tiny_case
 from support.pipelines import random_pipeline
 
 CONFIG = random_config(4)
@@ -220,8 +222,9 @@ def test_selftest_names_the_part_that_differs(device):
     assert faults == ["output table", "training", "training with momentum"]
 
 
-def test_selftest_passes_on_a_sound_board(icebreaker):
+def test_selftest_passes_on_a_sound_board(icebreaker, capsys):
     found = nlbp("selftest", "--port", icebreaker)
+    assert f"link: the UART at 3,000,000 baud, on {icebreaker}" in capsys.readouterr().err
     assert found["passed"]
     assert "weight memory" in found["faults"]
 
@@ -355,6 +358,46 @@ def test_on_windows_the_channels_of_a_bridge_are_one_board(attach, pid, serial_n
     else:
         with pytest.raises(NlbpError, match="several boards"):
             find_port()
+
+
+def answers_to_openings(has_usb):
+    device, answers = Device(TINY_CORE, 32, has_usb), []
+
+    async def host(ctx):
+        ctx.set(device.o.ready, 1)
+        for session in 1, 2:
+            unsent, answer = encode(frames.TO_BOARD, {"opens": 1, "session": session}), b""
+            while answer.count(frames.END) < 2:
+                ctx.set(device.i.valid, bool(unsent))
+                ctx.set(device.i.payload, unsent[0] if unsent else 0)
+                wires = device.i.ready, device.o.valid, device.o.payload
+                *_, taken, given, byte = await ctx.tick().sample(*wires)
+                unsent, answer = unsent[taken:], answer + bytes([byte]) * given
+            answers.append(answer)
+
+    simulator = Simulator(device)
+    simulator.add_clock(1e-8)
+    simulator.add_testbench(host)
+    simulator.run()
+    return answers
+
+
+def test_the_uart_of_a_design_with_usb_draws_a_warning(attach, caplog):
+    def warns(answers):
+        caplog.clear()
+        with contextlib.closing(SerialLine(port, 3_000_000)) as line:
+            line.receive = iter(answers).__next__
+            Link(line)
+        return "has USB" in caplog.text
+
+    ours, theirs = os.openpty()
+    port, with_usb = os.ttyname(theirs), answers_to_openings(True)
+    assert warns(with_usb)
+    assert not warns(answers_to_openings(False))
+    attach(port, vid=0x1209, pid=1, serial_number="NLBP")
+    assert not warns(with_usb)
+    for end in ours, theirs:
+        os.close(end)
 
 
 def test_a_bridge_refuses_a_rate_and_is_known_to_answer_late(attach):

@@ -1,12 +1,20 @@
 """nlbp serve, and nlbp selftest"""
 
 import json
+import logging
 from typing import Annotated
 
 import typer
 
 from .engines import Cycles, Delay, Engine, ErrorLevels, Keep, Network, Rule, RunFolder, Traits
 from .options import AsJson, Baud, Board, Port
+
+
+def tell_link() -> None:
+    """From now on, say on standard error which line a board is reached by."""
+    logger = logging.getLogger("nlbp.link.in_use")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO)
 
 
 def serve(
@@ -50,6 +58,7 @@ def selftest(
     """Check a board's memories and a short training run against the golden model."""
     from nlbp.selftest import self_test
 
+    tell_link()
     checks = self_test(backend, board, port, baud, engine.lower(), cycles, rule)
     passed = not any(check.fault for check in checks)
     if as_json:

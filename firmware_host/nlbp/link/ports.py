@@ -1,5 +1,6 @@
 """Finds a board among the serial ports."""
 
+import platform
 import re
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,18 @@ def _ftdi_ports() -> list[Any]:
     return [port for port in list_ports.comports() if port.vid == _FTDI]
 
 
+def _names(device: str) -> set[str]:
+    return {device.lower(), str(Path(device).resolve()).lower()}
+
+
 def bridge_behind(device: str) -> Bridge | None:
     """The bridge that the port `device` belongs to, if it is a known one."""
-    names = {device.lower(), str(Path(device).resolve()).lower()}
-    return next((_bridge(port) for port in _ftdi_ports() if port.device.lower() in names), None)
+    return next((_bridge(it) for it in _ftdi_ports() if it.device.lower() in _names(device)), None)
+
+
+def is_own_usb(device: str) -> bool:
+    """Whether the port `device` is the USB of a board's gateware."""
+    return any(port.lower() in _names(device) for port in _usb_ports())
 
 
 def _place(port: Any) -> tuple[str, str]:
@@ -55,7 +64,10 @@ def find_port() -> str:
         return found[0]
     if found:
         raise NlbpError(f"several boards are attached; choose one with --port: {', '.join(found)}")
-    raise NlbpError("no board is attached: plug one in, or name its port with --port")
+    advice = "plug one in, or name its port with --port"
+    if platform.system() == "Windows":
+        advice += ". If Zadig has replaced a board's FTDI driver, put that back in Device Manager"
+    raise NlbpError(f"no board is attached: {advice}")
 
 
 def _bridge_ports() -> list[str]:

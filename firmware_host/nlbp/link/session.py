@@ -1,5 +1,6 @@
 """One conversation with a board. The host owns every timer; the board only ever answers."""
 
+import logging
 import time
 from contextlib import suppress
 from typing import Protocol
@@ -9,6 +10,10 @@ from nlbp_hdl.link import frames
 
 from .frames import Decoder, encode
 from .pace import Pace
+
+log = logging.getLogger(__name__)
+#: Says which line each link to a real port has.
+in_use = logging.getLogger("nlbp.link.in_use")
 
 #: `write` returns once no more than this waits to be sent.
 _BACKLOG = 1 << 16
@@ -29,6 +34,7 @@ class Line(Protocol):
     """Bytes to and from a board. They may be damaged on the way.
 
     One whose answers come late also has `lag_bytes`: what it carries while an answer is held.
+    One to a real port also has `is_usb`, and a `kind` to tell the user.
     """
 
     name: str
@@ -67,6 +73,14 @@ class Link:
         self._modulus = 1 << frames.position_bits(self._buffer_bytes)
         self._longest = longest_payload(self._buffer_bytes)
         self._pace = Pace(self._buffer_bytes, getattr(line, "lag_bytes", 0))
+        if kind := getattr(line, "kind", None):
+            in_use.info("link: %s, on %s", kind, line.name)
+        if self._has_usb and not getattr(line, "is_usb", True):
+            log.warning(
+                "the link is %s, but this design has USB, which is faster: plug in the board's "
+                "USB socket, see that it shows as a serial port, and leave --port out",
+                kind,
+            )
 
     def write(self, data: bytes) -> None:
         self._outbox += data
@@ -101,6 +115,7 @@ class Link:
                 size = 1 << header["buffer_bits"]
                 if header["session"] == self._session and size >= frames.SMALLEST_BUFFER:
                     self._heard, self._literal = time.monotonic(), bool(header["literal"])
+                    self._has_usb = bool(header["has_usb"])
                     return size
             if not data or time.monotonic() - asked > self.line.patience / 10:
                 self.line.send(encode(frames.TO_BOARD, {"opens": 1, "session": self._session}))

@@ -14,7 +14,7 @@ from nlbp_hdl.link.settings import BITS_PER_BYTE
 from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_sim.virtual import VirtualBoard
 
-from .ports import bridge_behind
+from .ports import bridge_behind, is_own_usb
 
 #: The 16 ms for which an FTDI bridge may hold an answer, and time for the host to act on it.
 LAG_SECONDS = 0.022
@@ -51,7 +51,8 @@ class SerialLine:
     """A serial port, or any address that pyserial takes."""
 
     def __init__(self, port: str, baud: int) -> None:
-        self.name = port
+        self.name, self.is_usb = port, is_own_usb(port)
+        self.kind = "USB" if self.is_usb else f"the UART at {baud:,} baud"
         if bridge := bridge_behind(port):
             bridge.check(baud)
         # Longer than the 16 ms for which an FTDI bridge may hold a short reply.

@@ -27,7 +27,7 @@ TO_HOST = {
     "busy": 1,
     "fault": 1,
     "literal": 1,  # after an ESCAPE, a byte below 0x80 stands for itself
-    "spare": 1,
+    "has_usb": 1,  # the design has USB beside its UART
     "position": 16,
     "received": 16,
     "consumed": 16,  # the credit: the host may send up to a buffer, less a CRC, beyond this

@@ -22,8 +22,8 @@ class Outbound(wiring.Component):
     buffer has been consumed. `rewind` goes back to the first byte that is not acknowledged.
     """
 
-    def __init__(self, buffer_bytes: int, quick: bool = False) -> None:
-        self._size, self._quick = buffer_bytes, quick
+    def __init__(self, buffer_bytes: int, quick: bool = False, has_usb: bool = False) -> None:
+        self._size, self._quick, self._has_usb = buffer_bytes, quick, has_usb
         self.ring = Ring(buffer_bytes)
         super().__init__(
             {
@@ -71,6 +71,7 @@ class Outbound(wiring.Component):
             *(fresh[name].eq(status[name]) for name in ("session", "round", "gap", "received")),
             fresh.buffer_bits.eq(size_bits),
             fresh.literal.eq(1),
+            fresh.has_usb.eq(self._has_usb),
             fresh.busy.eq(self.busy | ~ring.empty),
             fresh.fault.eq(self.fault),
             fresh.consumed.eq(self.consumed),
