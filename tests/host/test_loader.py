@@ -22,6 +22,8 @@ if {"ecpix5_r03", "tangnano20k"} & {*options}:
     sys.exit(1)
 if fault == "revision 3" and "ft4232" not in options:
     sys.exit(1)
+if fault.startswith("says "):
+    print(fault[5:])
 if "--write-flash" in options:
     Path("flash").write_text(Path(file).read_text().replace("7", "?" if fault == "stuck" else "7"))
 if "--dump-flash" in options and fault != "unreadable":
@@ -70,6 +72,42 @@ def test_each_board_is_loaded_its_own_way():
 def test_a_failed_write_is_not_called_a_success(fault, message):
     Path("fault").write_text(fault)
     assert message in refusal("flash", "my.bin", "--board", "icebreaker")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "erase SRAM Done\nFlash SRAM: [=====] 100.00%\nFail",
+        "Load SRAM: [=====] 100.00%\nDone\nFAIL",
+        "DONE\nCRC check : FAIL\nRead: 0x00000000 checksum: 0x1234",
+        "Erase SRAM timeout\nFAIL",
+        "Wait for CDONE FAIL",
+    ],
+)
+def test_a_load_that_fails_and_exits_with_0_is_not_called_a_success(said, capsys):
+    Path("fault").write_text(f"says {said}")
+    assert "could not load" in refusal("flash", "my.fs", "--board", "tang-nano-20k")
+    assert "could not load" in refusal("flash", "my.bin", "--board", "icebreaker")
+    assert said in capsys.readouterr().err
+    Path("fault").write_text("says Load SRAM: [=====] 100.00%\nDone\nDONE\nCRC check: Success")
+    assert calls("my.fs", "--board", "tang-nano-20k")
+
+
+def test_on_windows_a_ulx3s_keeps_its_serial_port(monkeypatch, caplog):
+    monkeypatch.setattr("platform.system", lambda: "Windows")
+    ulx3s = "my.bit", "--board", "ulx3s-85f"
+    assert calls(*ulx3s) == ["--board ulx3s --write-sram"]
+    assert "only serial port" in caplog.text
+
+    caplog.clear()
+    Path("openFPGALoader").rename("fujprog")
+    Path("fault").write_text("says Completed in 14.21 seconds.")
+    assert calls(*ulx3s) == ["-j sram"]
+    assert not caplog.text
+    assert calls(*ulx3s, "--persist") == ["-j flash"]
+    assert "not on the PATH" in refusal("flash", *ulx3s, "--cable", "ft4232")
+    Path("fault").write_text("says Failed.")
+    assert "was not loaded" in refusal("flash", *ulx3s)
 
 
 def test_a_cable_is_tried_or_named():

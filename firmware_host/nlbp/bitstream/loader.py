@@ -1,8 +1,11 @@
-"""Loads a bitstream into a board, with openFPGALoader."""
+"""Loads a bitstream into a board, with openFPGALoader, or on Windows a ULX3S with fujprog."""
 
 import logging
+import platform
+import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,7 +18,14 @@ from .report import REPORT, default_folder, file_digest, read_report
 logger = logging.getLogger(__name__)
 
 _LOADER = "openFPGALoader"
-_STANDARD_ERROR = 2
+#: It says so, and still exits with 0, if a Gowin part or an iCE40 does not take its bitstream.
+_FAILED = re.compile(r"(\b(FAIL|Fail)|^timeout)\s*$", re.MULTILINE)
+#: fujprog's exit status tells only whether it found the board.
+_COMPLETED = "Completed in"
+_USE_FUJPROG = (
+    f"on Windows, {_LOADER}'s USB driver takes the place of a ULX3S's only serial port. Keep or "
+    "put back FTDI's driver, and put fujprog (https://github.com/kost/fujprog) on the PATH"
+)
 _BITSTREAMS = {family.bitstream for family in FAMILIES.values()}
 
 
@@ -43,6 +53,12 @@ def flash(
 
     routes = _routes(board, loader_name, cable)
     program = shutil.which(_LOADER)
+    if platform.system() == "Windows" and all(route == ["--board", "ulx3s"] for route in routes):
+        if _with_fujprog(bitstream, persist):
+            return bitstream
+        if program is None:
+            raise NlbpError(f"the board was not loaded: check its cable. And {_USE_FUJPROG}")
+        logger.warning("%s", _USE_FUJPROG)
     if program is None:
         raise NlbpError(
             f"{_LOADER} is not on the PATH; install it with 'apt install openfpgaloader' "
@@ -82,8 +98,31 @@ def _routes(board: Board, loader_name: str | None, cable: str | None) -> list[li
     ]
 
 
+def _run(command: list[str]) -> tuple[int, str]:
+    """A loader's exit status and what it said, which is also shown as it comes."""
+    said = ""
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    ) as process:
+        for line in process.stdout or ():
+            print(line, end="", file=sys.stderr, flush=True)
+            said += line
+    return process.returncode, said
+
+
 def _succeeds(command: list[str]) -> bool:
-    return subprocess.run(command, stdout=_STANDARD_ERROR, check=False).returncode == 0
+    status, said = _run(command)
+    return status == 0 and not _FAILED.search(said)
+
+
+def _with_fujprog(bitstream: Path, persist: bool) -> bool:
+    """It works through FTDI's own driver. Returns whether it has loaded the board."""
+    if not (program := shutil.which("fujprog")):
+        return False
+    status, said = _run([program, "-j", "flash" if persist else "sram", str(bitstream.resolve())])
+    if (loaded := status == 0 and _COMPLETED in said) and persist:
+        logger.warning("the flash was not read back: cycle the power, and run `nlbp selftest`")
+    return loaded
 
 
 def _read_back(loader: list[str], bitstream: Path) -> None:
