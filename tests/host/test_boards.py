@@ -22,7 +22,7 @@ from nlbp.bitstream.budget import check_resources
 from nlbp.bitstream.floorplan import pin_tiles
 from nlbp.bitstream.report import file_digest
 from nlbp.bitstream.routing import nextpnr_options, place_and_route
-from nlbp.bitstream.timing import slowest_path
+from nlbp.bitstream.timing import Delays, slowest_path
 from nlbp.driver import check_fits
 from nlbp.driver.feeds import inputs_of
 from nlbp.driver.fit import scheduled_cycles
@@ -63,6 +63,12 @@ def test_the_tang_nano_learns_150_000_patterns_a_second():
 @given(st.integers(20, 150), st.integers(1200, 4_000_000))
 def test_any_baud_rate_is_within_one_percent(megahertz, baud):
     assert megahertz * 1e6 / cycles_per_bit(megahertz * 1e6, baud) == pytest.approx(baud, rel=0.01)
+
+
+def test_serial_units_are_made_up_to_a_power_of_two():
+    Path("mine.toml").write_text(ICEBREAKER.replace("serial_units = 128", "serial_units = 100"))
+    assert "serial_units = 100" in Path("mine.toml").read_text()
+    assert load_board("mine.toml").core.serial_units == 128
 
 
 def test_a_faulty_description_is_named():
@@ -122,7 +128,8 @@ def test_a_multiplier_that_yosys_loses_fails_the_build(tmp_path):
 def test_missed_timing_fails_and_leaves_no_bitstream(monkeypatch):
     monkeypatch.setattr("nlbp.bitstream.flow.check_resources", lambda board, resources: None)
     Path("out").mkdir()
-    Path("out/nlbp.bin").write_text("of an earlier build")
+    for name in "nlbp.ys", "nlbp.bin":
+        Path("out", name).write_text("of an earlier build")
     Path("fast.toml").write_text(ICEBREAKER.replace("clock_mhz = 33", "clock_mhz = 240"))
     with pytest.raises(NlbpError, match=r"timing is missed.*seeds tried: 5, 6") as missed:
         build_bitstream("fast.toml", Path("out"), seed=5, seeds=2, device=Echo())
@@ -162,7 +169,7 @@ def test_a_module_with_more_ports_than_pins_is_routed_and_counted_alone(board):
 def test_timing_again_agrees_with_nextpnr_where_that_has_no_gap():
     routed = route_module(Receiver(48e6, 9600), "icebreaker", Path("out"), clock_mhz=48)
     (reported,) = json.loads(Path("out/timing.json").read_text())["fmax"].values()
-    path = slowest_path(Path("out/nlbp.sdf").read_text(), Allowances({}, 0))
+    path = slowest_path(Delays(Path("out/nlbp.sdf").read_text(), Allowances({}, 0)))
     assert 1000 / (path.logic_ns + path.routing_ns) == pytest.approx(reported["achieved"], rel=1e-3)
     assert routed.fmax_mhz == pytest.approx(reported["achieved"], rel=1e-3)
 

@@ -13,10 +13,11 @@ from typing import Any
 from amaranth.lib import wiring
 from filelock import FileLock, Timeout
 
+from nlbp.writing import write_whole
 from nlbp_hdl.boards import DEFAULT_BAUD, Board, load_board
 from nlbp_hdl.boards.description import PipelineBoard
-from nlbp_hdl.boards.families import FAMILIES
 from nlbp_hdl.boards.families.family import TOP
+from nlbp_hdl.boards.families.gowin_adders import mend_adders
 from nlbp_hdl.boards.platforms import make_platform
 from nlbp_hdl.boards.pll import MHZ, fastest_within
 from nlbp_hdl.boards.top import BoardTop
@@ -24,6 +25,8 @@ from nlbp_hdl.errors import NlbpError
 
 from .budget import check_resources, specified, too_large
 from .floorplan import pin_tiles
+from .folder import PRODUCTS, claim
+from .pads import place_pads
 from .report import REPORT, BuildReport, PipelineFacts, default_folder, file_digest
 from .routing import pack, place_and_route
 from .synthesis import run_yosys, without_brackets, yosys_inputs
@@ -62,7 +65,8 @@ class _Design:
         ]
         description = self.board.model_dump(mode="json", exclude={"planned"})
         # These change the netlist after synthesis, give the tools their options, or judge them.
-        makers = pin_tiles, check_resources, place_and_route, slowest_path, type(self.board.family)
+        steps = pin_tiles, place_pads, check_resources, place_and_route, slowest_path
+        makers = *steps, mend_adders, type(self.board.family)
         code = [inspect.getsource(sys.modules[each.__module__]) for each in makers]
         given = [lines, description, repr(self.board.engine), self.baud, self.tools, code]
         return hashlib.sha256(json.dumps(given).encode()).hexdigest()
@@ -74,7 +78,7 @@ def _elaborate(board: Board, baud: int, device: wiring.Component | None) -> _Des
     if device is None:
         from nlbp_hdl.device import Device
 
-        device = Device(board.engine, link.buffer_bytes)
+        device = Device(board.engine, link.buffer_bytes, has_usb=board.builds_usb)
     # Without source locations, the design is the same text on every machine.
     plan = platform.prepare(BoardTop(board, device, link), TOP, emit_src=False)
     files = yosys_inputs(without_brackets(plan.files[f"{TOP}.il"]), board, board.tools.yosys)
@@ -142,14 +146,13 @@ def build_bitstream(
     if isinstance(board, PipelineBoard):
         figures |= {"engine": "pipeline", "pipeline": PipelineFacts.of(board.engine)}
 
-    folder.mkdir(parents=True, exist_ok=True)
+    claim(folder)
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
         raise NlbpError(f"another build is running in {folder}; choose another --out") from None
     with lock:
-        products = (name for each in FAMILIES.values() for name in (each.bitstream, each.layout))
-        for name in (REPORT, *products, "nextpnr.log", "pack.log"):
+        for name in PRODUCTS:
             (folder / name).unlink(missing_ok=True)
         try:
             tries = [(first + more) % (_LARGEST_SEED + 1) for more in range(seeds)]
@@ -158,7 +161,7 @@ def build_bitstream(
             figures["failure"] = str(error)
             (folder / family.layout).unlink(missing_ok=True)
         report = BuildReport(**figures, seconds=round(time.monotonic() - started, 1))
-        (folder / REPORT).write_text(report.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        write_whole(folder / REPORT, f"{report.model_dump_json(indent=2)}\n".encode())
     if report.failure:
         raise NlbpError(report.failure)
     return report
@@ -174,9 +177,11 @@ def _run_tools(
     check_resources(board, resources)
     if board.floorplan:
         pin_tiles(folder / f"{TOP}.json", board.floorplan)
+    if board.built_ulpi:
+        place_pads(folder / f"{TOP}.json", board.fpga, board.built_ulpi)
 
     clocks_hz = board.clocks_hz
-    best, tightest = 0.0, "sync"
+    best, tightest, flaws = 0.0, "sync", []
     figures["fmax_mhz_by_seed"] = {}
     for seed in seeds:
         routing = place_and_route(board, clocks_hz, seed, folder, progress)
@@ -187,17 +192,25 @@ def _run_tools(
         reached = {domain: round(mhz, 2) for domain, mhz in routing.fmax_mhz.items()}
         figures["fmax_mhz_by_seed"][seed] = reached["sync"]
         share, domain = min((mhz * MHZ / clocks_hz[it], it) for it, mhz in routing.fmax_mhz.items())
-        if share > best:
+        if routing.flaw:
+            flaws.append(f"with seed {seed}, {routing.flaw}")
+        elif share > best:
             best, tightest = share, domain
             figures |= {
                 "seed": seed,
                 "fmax_mhz": reached.pop("sync"),
                 "fmax_mhz_by_domain": reached,
+                "pin_slack_ns": routing.pin_slack_ns,
             }
             figures["critical_path"] = routing.critical_paths[domain]
         if best >= 1:
             break
     else:
+        if not best:
+            raise NlbpError(
+                f"timing is missed: {'; '.join(flaws)}. No slower clock mends that; "
+                f"try more --seeds (see {folder / 'nextpnr.log'})"
+            )
         raise _missed(board, tightest, best * clocks_hz[tightest], folder, figures)
 
     progress("bitstream: packing")

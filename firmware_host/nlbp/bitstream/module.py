@@ -18,6 +18,7 @@ from nlbp_hdl.errors import NlbpError
 
 from .budget import check_multipliers, check_room, specified, too_large
 from .floorplan import pin_tiles
+from .folder import claim
 from .report import CriticalPath
 from .routing import place_and_route
 from .synthesis import Resources, run_yosys, without_brackets, yosys_inputs
@@ -71,6 +72,7 @@ def route_module(
     options = family.lean_synthesis if options is None else options
     inputs = yosys_inputs(without_brackets(files[f"{TOP}.il"]), board, options, apart=HELD)
     inputs[family.pin_file] = files[family.pin_file]
+    claim(folder)
     run_yosys(inputs, family.name, folder, progress)
     own, harness = (Resources.of(family, cells) for cells in _own_and_other_cells(folder))
     check_room(board, own, _REMEDY)
@@ -82,6 +84,8 @@ def route_module(
     seed = 1 if seed is None else seed
     routing = place_and_route(board, {"sync": clock_mhz * MHZ}, seed, folder, progress)
     (folder / family.layout).unlink()
+    if routing.flaw:
+        raise NlbpError(f"timing is missed: {routing.flaw}; try another seed")
     spent = harness.flip_flops if family.flip_flop_takes_cell else harness.luts
     logic_cells = routing.logic_cells - spent
     available = {"logic_cells": routing.available_logic_cells} | specified(board)

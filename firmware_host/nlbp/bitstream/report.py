@@ -72,6 +72,8 @@ class BuildReport(BaseModel):
     fmax_mhz_by_seed: dict[int, float] = {}
     #: What further clock domains reached.
     fmax_mhz_by_domain: dict[str, float] = {}
+    #: The ns to spare at a high-speed PHY's pins, by what they demand.
+    pin_slack_ns: dict[str, float] = {}
     #: After a miss, the fastest clock of the PLL that the best seed met.
     would_hold_mhz: float | None = None
     resources: dict[str, int] = {}

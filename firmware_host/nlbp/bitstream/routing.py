@@ -12,8 +12,9 @@ from nlbp_hdl.boards.families.family import TOP
 from nlbp_hdl.boards.pll import MHZ
 from nlbp_hdl.errors import NlbpError
 
+from .pads import pin_slacks
 from .report import CriticalPath
-from .timing import slowest_path
+from .timing import Delays, slowest_path, tightest_hold
 from .tools import Progress, run_tool
 
 _TIMING = "timing.json"
@@ -38,6 +39,10 @@ class Routing:
     critical_paths: dict[str, CriticalPath]
     logic_cells: int
     available_logic_cells: int
+    #: The ns to spare at a high-speed PHY's pins, by what they demand.
+    pin_slack_ns: dict[str, float]
+    #: What is wrong with the timing that no slower clock would mend.
+    flaw: str | None
 
 
 def nextpnr_options(board: Board, clock_hz: float) -> list[str]:
@@ -47,7 +52,7 @@ def nextpnr_options(board: Board, clock_hz: float) -> list[str]:
         *family.router_options(board.fpga),
         *("--json", f"{TOP}.json", "--report", _TIMING),
         *(() if family.router_finds_clocks else ("--freq", f"{clock_hz / MHZ:.6g}")),
-        *(("--sdf", _DELAYS) if family.allowances else ()),
+        *(("--sdf", _DELAYS) if family.allowances or board.built_ulpi else ()),
         # The caller judges the timing, so that a miss still leaves its figures.
         "--timing-allow-fail",
         *board.tools.nextpnr,
@@ -77,13 +82,37 @@ def place_and_route(
     nets = _clock_nets(timing["fmax"], clocks_hz, folder)
     fmax_mhz = {domain: timing["fmax"][net]["achieved"] for domain, net in nets.items()}
     paths = {domain: _reported_path(timing, net) for domain, net in nets.items()}
+    flaws, slacks = [], {}
+    if not board.family.reports_false_holds:
+        flaws += _reported_holds((folder / "nextpnr.log").read_text(encoding="utf-8"))
     if allowances := board.family.allowances:
-        path = slowest_path((folder / _DELAYS).read_text(encoding="utf-8"), allowances)
+        delays = Delays((folder / _DELAYS).read_text(encoding="utf-8"), allowances)
+        path = slowest_path(delays)
         if (mhz := 1000 / (path.logic_ns + path.routing_ns)) < fmax_mhz["sync"]:
             fmax_mhz["sync"], paths["sync"] = mhz, path
+        ns, (cell, _) = tightest_hold(delays)
+        if ns < 0:
+            flaws.append(f"a hold time is missed by {-ns:.2f} ns, at {_signal(cell)}")
+    if board.built_ulpi:
+        slacks = pin_slacks((folder / _DELAYS).read_text(encoding="utf-8"), board.fpga)
+        missed = {demand: -ns for demand, ns in slacks.items() if ns < 0}
+        flaws += (f"the USB PHY's {it} is missed by {ns:.2f} ns" for it, ns in missed.items())
     cells = timing["utilization"][board.family.logic_cell]
     paths = {domain: _brief(path) for domain, path in paths.items()}
-    return Routing(fmax_mhz, paths, cells["used"], cells["available"])
+    flaw = flaws[0] if flaws else None
+    return Routing(fmax_mhz, paths, cells["used"], cells["available"], slacks, flaw)
+
+
+def _reported_holds(log: str) -> list[str]:
+    """With --timing-allow-fail they are only warnings, and the JSON report leaves them out."""
+    _, is_violated, paths = log.partition("Hold/min time violation")
+    where = re.search(r"^Info: +hold +\S+ +\S+ Source (\S+)", paths, re.MULTILINE)
+    at = f", at {_signal(where[1])}" if where else ""
+    return [f"a hold time is missed{at}"] if is_violated else []
+
+
+def _signal(cell: str) -> str:
+    return _CELL_TYPES.split(cell)[0]
 
 
 def _overfull(board: Board, log: Path) -> NlbpError | None:
@@ -140,7 +169,7 @@ def _reported_path(timing: Mapping[str, Any], net: str) -> CriticalPath:
 
 def _brief(path: CriticalPath) -> CriticalPath:
     """With the names of signals, and no more digits than mean something."""
-    start, end, *nets = (_CELL_TYPES.split(name)[0] for name in (path.start, path.end, *path.nets))
+    start, end, *nets = map(_signal, (path.start, path.end, *path.nets))
     return CriticalPath(
         start=start,
         end=end,
@@ -152,7 +181,11 @@ def _brief(path: CriticalPath) -> CriticalPath:
 
 def pack(board: Board, folder: Path) -> str:
     """Make the bitstream, and return its name. It appears whole or not at all."""
-    family, partial = board.family, f"{TOP}.partial"
+    family, partial = board.family, folder / f"{TOP}.partial"
     family.finish_layout(board.fpga, folder / family.layout)
-    run_tool(family.packer.name, family.packer_options(board.fpga, partial), folder / "pack.log")
-    return (folder / partial).replace(folder / family.bitstream).name
+    options = family.packer_options(board.fpga, partial.name)
+    try:
+        run_tool(family.packer.name, options, folder / "pack.log")
+        return partial.replace(folder / family.bitstream).name
+    finally:
+        partial.unlink(missing_ok=True)

@@ -16,6 +16,7 @@ from nlbp_hdl.boards.families import FAMILIES, Family, Primitives
 from nlbp_hdl.boards.families.family import TOP
 from nlbp_hdl.errors import NlbpError
 
+from .folder import claim
 from .tools import Progress, run_tool, silent
 
 _LOST_LOGIC = re.compile(
@@ -95,6 +96,7 @@ def synthesise(
     design = rtlil.convert(component, name=TOP, platform=platform, emit_src=False)
     inputs = yosys_inputs(without_brackets(design), board, options)
     inputs[f"{TOP}.ys"] += f"splitnets\nopt_clean -purge\nwrite_verilog -noattr {TOP}.v\n"
+    claim(Path(folder), f"{TOP}.v")
     return run_yosys(inputs, family, Path(folder), progress)
 
 
@@ -117,7 +119,8 @@ def yosys_inputs(
     family = board.family
     inputs = {f"{TOP}.il": design} | family.synthesis_files()
     # Relays are copies of registers, which would be merged again in a flat design.
-    kept = f"*.relay* {TOP}.{apart}" if apart else "*.relay*"
+    # The pads' cells must stay as they are written, to be placed by their pins.
+    kept = "*.relay* *.ulpi.pads" + (f" {TOP}.{apart}" if apart else "")
     script = [
         f"read_rtlil {TOP}.il",
         f"setattr -mod -set keep_hierarchy 1 {kept}",
@@ -142,7 +145,6 @@ def yosys_inputs(
 
 
 def run_yosys(inputs: dict[str, str], family: str, folder: Path, progress: Progress) -> Netlist:
-    folder.mkdir(parents=True, exist_ok=True)
     for name, text in inputs.items():
         (folder / name).write_text(text, encoding="utf-8")
     log = folder / "yosys.log"

@@ -24,6 +24,14 @@ _TOOLS = {
 }
 
 
+class ToolError(NlbpError):
+    """`cause` is the message without the log's name, for a log that is not kept."""
+
+    def __init__(self, cause: str, log: Path) -> None:
+        super().__init__(f"{cause} (see {log})")
+        self.cause = cause
+
+
 def silent(_step: str) -> None:
     """The progress that shows nothing."""
 
@@ -67,4 +75,4 @@ def run_tool(
             raise
     if process.returncode:
         cause = errors[0][:300] if errors else f"exit status {process.returncode}"
-        raise NlbpError(f"{tool} failed: {cause} (see {log})")
+        raise ToolError(f"{tool} failed: {cause}", log)

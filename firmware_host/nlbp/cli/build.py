@@ -73,6 +73,8 @@ def build(
     if usb := description.built_usb:
         reached = (f"{it} {mhz} MHz" for it, mhz in report.fmax_mhz_by_domain.items())
         rows["USB"] = f"{usb.speed.name}; Fmax of {' and '.join(reached)}"
+    if spare := report.pin_slack_ns:
+        rows["USB pins' slack"] = ", ".join(f"{it} {ns} ns" for it, ns in spare.items())
     if facts := report.pipeline:
         rows["keeps"] = f"{facts.kept_patterns:,} patterns"
         rows["pipeline"] = f"{facts.network}, {facts.cycles_per_pattern} cycles a pattern"

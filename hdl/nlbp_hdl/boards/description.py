@@ -249,6 +249,10 @@ class Board(_Section):
     def built_usb(self) -> Usb | None:
         return self.usb if self.builds_usb else None
 
+    @property
+    def built_ulpi(self) -> UlpiPins | None:
+        return self.built_usb.ulpi if self.built_usb else None
+
     def link(self, baud: int = DEFAULT_BAUD) -> LinkSettings:
         bridge = BRIDGES[self.bridge] if self.bridge else None
         return LinkSettings(self.clock_hz, self.buffer_bytes, baud, self.max_baud, bridge)
@@ -369,6 +373,9 @@ def _parse(name: str, text: str) -> Board:
     if isinstance(core := table.get("core"), dict):
         formats = {each.name: core.pop(each.name) for each in fields(Formats) if each.name in core}
         core["formats"] = core.get("formats", {}) | formats
+        if type(units := core.get("serial_units")) is int and units > 0:
+            # A program counts on their addresses wrapping round.
+            core["serial_units"] = 1 << (units - 1).bit_length()
     # Strict validation takes tables for dataclasses, and arrays for tuples, only from JSON.
     return Board.model_validate_json(json.dumps(table, default=str))
 

@@ -76,6 +76,8 @@ class Family(ABC):
     router_finds_clocks: ClassVar[bool] = True
     #: Where the router's timing has gaps, a routed design is timed again with these.
     allowances: ClassVar[Allowances | None] = None
+    #: Whether some of the router's hold violations are none, so that only the second timing counts.
+    reports_false_holds: ClassVar[bool] = False
     pin_file: ClassVar[str]
     #: The router's output, which the packer turns into the bitstream.
     layout: ClassVar[str]

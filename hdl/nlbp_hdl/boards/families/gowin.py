@@ -1,13 +1,16 @@
 """Gowin's GW2A, through Project Apicula."""
 
+import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from amaranth import ClockSignal, Const, Instance, Value, vendor
 
 from ..pll import MHZ, PllLimits, PllSetting
 from .family import TOP, Allowances, Block, Family, Tool, one_of
+from .gowin_adders import check_adders, mend_adders
 
 if TYPE_CHECKING:
     from ..description import Fpga
@@ -61,6 +64,8 @@ class Gowin(Family):
         | dict.fromkeys(("SP", "SDP", "DP", "ROM"), Block(0.6, 2.6)),
         logic_ns=0.6,
     )
+    # It counts the clock's delay four times over at a block RAM's address: its issue 1803.
+    reports_false_holds = True
     maps = (_LUT4_MAP,)
     lean_synthesis = ("-nowidelut",)
 
@@ -125,6 +130,14 @@ class Gowin(Family):
             *("--device", _part(fpga), "--vopt", f"family={die}"),
             *("--vopt", f"cst={self.pin_file}", "--write", self.layout),
         ]
+
+    def finish_layout(self, fpga: "Fpga", layout: Path) -> None:
+        design = json.loads(layout.read_bytes())
+        (packed,) = design["modules"].values()
+        netlist = json.loads(layout.with_name(f"{TOP}.json").read_bytes())["modules"][TOP]
+        mend_adders(packed, netlist)
+        check_adders(packed, netlist)
+        layout.write_text(json.dumps(design), encoding="utf-8")
 
     def packer_options(self, fpga: "Fpga", bitstream: str) -> list[str]:
         return ["--device", _DIES[fpga.device], "--output", bitstream, self.layout]
