@@ -17,6 +17,7 @@ from nlbp.ip import import_weights, make_pipeline_preset
 from nlbp.ip.designs import pipeline_design
 from nlbp.ip.export import write_design
 from nlbp.ip.saved import MAGIC, VERSION, bus_words, checksum, network_id
+from nlbp.ip.verilog import to_verilog
 from nlbp.studies.equaliser import transmit, write_csv
 from nlbp.studies.equaliser_bench import JOB
 from nlbp_hdl.boards import load_board
@@ -28,6 +29,7 @@ from nlbp_sim import Network, Rule, State
 from nlbp_sim.golden import GoldenModel
 from nlbp_sim.patterns import Patterns
 from support.cli import nlbp, refusal, train
+from support.stand_in import Echo
 from support.tools import check_files, tool
 
 
@@ -66,6 +68,36 @@ SHAPES = {
 def test_any_shape_of_pipeline(name):
     run, cycles, more = SHAPES[name]
     check_files(api.export_network(run, "net.v", engine="pipeline", cycles=cycles, **more))
+
+
+def test_registers_that_are_both_merged_and_constant_are_exported():
+    run = equaliser(window=3, hidden=2, ahead=-1, engine="pipeline", cycles=1, table_size=16)
+    check_files(api.export_network(run, "net.v", engine="pipeline", control="none"), lint=False)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3, 24))]
+)
+def test_a_random_small_shape_is_exported(seed):
+    random = np.random.default_rng(seed)
+    sizes = tuple(random.integers(1, 4, random.integers(2, 5)).tolist())
+    run = untrained(sizes, linear=bool(random.integers(2)), bits=int(random.choice([10, 18])))
+    how = {"engine": "pipeline", "cycles": int(random.choice([1, 1, 2, 5]))}
+    if seed % 3 == 2:
+        how = {"lanes": int(random.integers(1, 3))}
+    control = str(random.choice(["none", "none", "axi-lite", "wishbone"]))
+    check_files(api.export_network(run, "net.v", control=control, **how), lint=False)
+
+
+def test_a_core_with_two_hidden_layers_and_an_odd_count_of_serial_units():
+    check_files(api.export_network(untrained((2, 2, 3, 2)), "net.v", lanes=2), lint=False)
+
+
+def test_a_failed_export_names_its_cause_and_no_log(monkeypatch):
+    monkeypatch.setattr("nlbp.ip.verilog._TIDY", "no_such_pass; ")
+    with pytest.raises(NlbpError, match="no_such_pass") as failed:
+        to_verilog(Echo(), "echo")
+    assert ".log" not in str(failed.value)
 
 
 def test_a_forecaster_pauses_without_the_targets_that_are_yet_to_come():

@@ -47,7 +47,9 @@ def make_preset(
     depths: dict[str, Any] = {
         name: max(2, depth) for name, depth in needs(lanes, network, rule, inputs).items()
     }
-    depths.update(pending_rows=0, passes=CoreConfig.passes)
+    # A pass with a bias starts one unit early, and from 0 that wraps only at a power of two.
+    serial_units = 1 << (depths["serial_units"] - 1).bit_length()
+    depths.update(pending_rows=0, passes=CoreConfig.passes, serial_units=serial_units)
     config = CoreConfig(
         run.formats,
         lanes=lanes,

@@ -7,7 +7,8 @@ from typing import Any
 
 from amaranth.back import rtlil
 
-from nlbp.bitstream.tools import run_tool
+from nlbp.bitstream.tools import ToolError, run_tool
+from nlbp_hdl.errors import NlbpError
 
 #: Verilator's warnings that generated code cannot avoid, and why each is harmless.
 WAIVERS = {
@@ -20,6 +21,10 @@ WAIVERS = {
     "DECLFILENAME": "the file's name is the user's choice",
 }
 
+#: Yosys 0.71's `opt` merges registers, and removes those that are constant, with no cleaning in
+#: between. One that it does both to leaves an initial value behind, on which it stops. So the two
+#: take turns. Each round removes one stage of a chain, and what remains does no harm.
+_TIDY, _ROUNDS = "opt -purge -noff; ", 3
 
 _BLANK_WEIGHTS = re.compile(
     r"  initial begin\n(?:    \S+\.(?:weights|pending)\S* \[\d+\] = \d+'[hd]0+;\n)++  end\n"
@@ -38,13 +43,17 @@ def to_verilog(component: Any, name: str, platform: Any = None) -> str:
     """
     kept = "setattr -mod -set keep_hierarchy 1 *.relay*; " if platform else ""
     script = f"read_rtlil design.il; {kept}proc; flatten; memory_collect; "
-    script += "opt -purge -nosdff -nodffe; wreduce; splitnets -driver; opt_clean -purge; "
+    script += _TIDY + f"opt_dff -nosdff -nodffe; {_TIDY}" * _ROUNDS
+    script += "wreduce; splitnets -driver; opt_clean -purge; "
     script += f"write_verilog {'' if platform else '-noattr'} design.v"
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         design = rtlil.convert(component, name=name, platform=platform, emit_src=False)
         (folder / "design.il").write_text(design, encoding="utf-8")
-        run_tool("yosys", ["-q", "-p", script], folder / "yosys.log")
+        try:
+            run_tool("yosys", ["-q", "-p", script], folder / "yosys.log")
+        except ToolError as error:
+            raise NlbpError(f"{error.cause}. That is a fault of nlbp's; please report it") from None
         text = (folder / "design.v").read_text(encoding="utf-8")
     waivers = [f"/* verilator lint_off {code} */  // {why}" for code, why in WAIVERS.items()]
     return "\n".join(["// Written by nlbp export.", "`timescale 1ns / 1ps", *waivers, text])
