@@ -131,7 +131,7 @@ def test_decimal_commas_between_commas_are_refused():
         read(CLEAN.replace(".", ","))
 
 
-@pytest.mark.parametrize("first", ["2018,2019,2020", "10.1,oops,31"])
+@pytest.mark.parametrize("first", ["2018,2019,", "10.1,oops,31"])
 def test_a_first_row_that_is_unlike_the_rest_is_asked_about(first):
     with pytest.raises(api.NlbpError, match="--header yes or --header no"):
         read(first + "\n" + joined(row[:3] for row in ROWS))
@@ -155,3 +155,16 @@ def test_a_title_is_no_row_of_a_table_of_words(above):
 def test_other_spellings_of_numbers_and_a_terminals_colours():
     table = read("a;b\n－１．５;\x1b[32mok\x1b[0m\n2.25-;ok\n")
     assert cells_of(table) == [[-1.5, -2.25], ["ok", "ok"]]
+
+
+@pytest.mark.parametrize("first", ["2018,2019,2020", "time,1,2", "mass,450,500"])
+def test_numbers_that_are_clearly_no_data_are_names(first):
+    table = read(first + "\n" + joined(row[:3] for row in ROWS))
+    assert [*table.columns] == first.split(",")
+
+
+@pytest.mark.parametrize(("gap", "known"), [("\n", []), ("", ["heat"])])
+def test_settings_above_rows_that_begin_with_a_name(gap, known):
+    rows = joined([f"m{n}", *row[1:3]] for n, row in enumerate(ROWS))
+    table = read(f"Model,X1\nRate,100\n{gap}motor,torque,heat\n{rows}", known=known)
+    assert ([*table.columns], len(table)) == (["motor", "torque", "heat"], 24)

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import median, median_low, multimode
 from typing import NamedTuple
 
@@ -93,7 +93,9 @@ class Sample:
         self._step = median_low([b.number - a.number for a, b in pairwise(later)] or [1])
         self._last_title = 0
         for row, following in pairwise(rows):
-            word = is_word(row.cells[0]) and (0 in self._figures or 0 in self._rarities(row))
+            # Titles and settings begin with a word, as the data does not, or are shorter than it.
+            unlike = 0 in self._figures or 0 in self._rarities(row) or len(row.cells) < self._width
+            word = is_word(row.cells[0]) and unlike
             remark = row.cells[0].split()[:1] == ["#"] and not marked
             if not (word or remark):
                 break
@@ -182,8 +184,13 @@ class Sample:
     def _header(self) -> int | None:
         """Of the rows above the first that is data beyond doubt, the one that names the columns."""
         rows, found = self._rows, []
+        # Settings such as `Points,81` look like data, but the names that were given follow them.
+        worded = takewhile(lambda row: is_word(row.cells[0]), rows)
+        named = (at for at, row in enumerate(worded) if self._is_known(row) and self._count(row)[1])
+        sought = next(named, 0)
         for place, row in enumerate(rows):
-            if self._is_data(row) and not self._count(row)[1] and 0 not in self._rarities(row):
+            plain = self._is_data(row) and not self._count(row)[1] and 0 not in self._rarities(row)
+            if plain and place >= sought:
                 break
             if self._may_be_names(row, rows[min(place + 1, len(rows) - 1)]):
                 found.append(place)
@@ -232,11 +239,12 @@ class Sample:
         elif figures and rare < len(self._categories):
             return False  # it is of a category, so its odd cells are faults
         else:
-            numbered = self._counts_up(row.cells[not row.cells[0] :])
+            numbered = self._counts_up([cell for cell in row.cells if is_figures(cell)])
             whole = all(cell.isdecimal() for other in below for cell in other.cells)
             apart = bool(below) and self._lies_apart(row, below)
-            names = not figures or (numbered and (apart or not whole)) or (apart and bool(rare))
-            data = not (words or apart or (numbered and len(row.cells) > 2))
+            sure = bool(rare or words) or figures > 2
+            names = not figures or (numbered and not whole) or (apart and (sure or numbered))
+            data = not (words or apart or (numbered and figures > 2))
             if names and figures and not self._reading.curve:
                 log.warning(
                     "%s: took the numbers in row %d for the columns' names; "

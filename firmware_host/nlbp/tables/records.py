@@ -1,8 +1,10 @@
 """Lines of text as rows of cells."""
 
+import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import polars as pl
 
@@ -28,13 +30,6 @@ _REMARK_AFTER_NUMBERS = re.compile(r"(?m)^([-+ \t.,;]*+\d[-+\d \t.,;eE]*+)#(?![A
 _QUOTED = r'"(?:[^"]|"")*"'
 
 
-class _OpenQuote(Exception):
-    """A cell's opening quote, at `place`, has no closing one at a cell's end."""
-
-    def __init__(self, place: int) -> None:
-        self.place = place
-
-
 class Records:
     """Blocks of rows whose cells are text. Empty rows are left out, and short ones are padded."""
 
@@ -45,7 +40,11 @@ class Records:
         self.separator = find_separator(self._source, lines, reading)
         longest = max(map(len, lines), default=0)
         self._size = min(max(_BLOCK_CHARACTERS, _BLOCK_ROWS * longest), _LONGEST_BLOCK)
-        self._rows, self._width = 0, 1
+        usual = re.sub(_QUOTED, "q", lines[len(lines) // 2]) if lines else ""
+        width = len(usual.split(self.separator.strip(" ") or None))
+        # A row that is wider costs a second look at its block.
+        self._rows, self._width = 0, max(width, 1)
+        check_size(self._source, 1, width)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         text, self._text = self._text, ""
@@ -75,31 +74,24 @@ class Records:
         regular = rf'\A(?:(?:{_QUOTED}|[^"{ends}]*)[{ends}])*\z'
         if '"' not in text or pl.Series([text]).str.contains(regular).item():
             return text
-        while True:
-            try:
-                return _requoted(text, ends)
-            except _OpenQuote as quote:
-                # The block may have ended within a cell of several lines.
-                unclosed = re.fullmatch(r'(?:[^"]++|"")*+', text[quote.place + 1 :])
-                if unclosed and len(text) - quote.place < _BLOCK_CHARACTERS:
-                    rest = self._up_to_a_quote()
-                    if '"' in rest:
-                        text += rest
-                        continue
-                row = self._rows + re.sub(_QUOTED, "", text[: quote.place]).count("\n") + 1
-                raise NlbpError(
-                    f"{self._source}, row {row}: check the quotes: a cell begins with one, "
-                    "and does not end with one"
-                ) from None
-
-    def _up_to_a_quote(self) -> str:
-        lines, size = [], 0
-        while size < _BLOCK_CHARACTERS and (line := self._read(0)):
-            lines.append(line)
-            size += len(line)
-            if '"' in line:
-                break
-        return "".join(lines)
+        if self.separator != " ":
+            text = re.sub(rf"(?<![^{ends}]) *({_QUOTED}) *(?=[{ends}])", r"\1", text)
+        # The block may end within a cell of several lines, and the reader then asks for more.
+        own, more = io.StringIO(text).readlines(), iter(lambda: self._read(0), "")
+        reader = csv.reader(chain(own, more), delimiter=self.separator, strict=True)
+        rows: list[list[str]] = []
+        try:
+            while reader.line_num < len(own):
+                rows.append(next(reader))
+        except csv.Error:
+            raise NlbpError(
+                f"{self._source}, row {self._rows + len(rows) + 1}: check the quotes: a cell "
+                "begins with one, and does not end with one"
+            ) from None
+        csv.writer(out := io.StringIO(), delimiter=self.separator, lineterminator="\n").writerows(
+            rows
+        )
+        return out.getvalue()
 
     def _split(self, text: str) -> pl.DataFrame:
         try:
@@ -145,20 +137,3 @@ def without_empty_rows(block: pl.DataFrame) -> pl.DataFrame:
     if (block["0"].str.strip_chars() == "").any():
         return block.filter(pl.any_horizontal(pl.exclude(ROW).str.strip_chars() != ""))
     return block
-
-
-def _requoted(text: str, ends: str) -> str:
-    """Without spaces around quoted cells, and with quotes around cells such as `5" pipe`."""
-
-    def mend(cell: re.Match[str]) -> str:
-        if cell["open"]:
-            raise _OpenQuote(cell.start("open"))
-        return cell["quoted"] or '"' + cell["bare"].replace('"', '""') + '"'
-
-    padding = "" if ends[0] == " " else " *+"
-    return re.sub(
-        rf'(?<![^{ends}]){padding}(?:(?P<quoted>"(?:[^"]++|"")*+"){padding}(?![^{ends}])'
-        rf'|(?P<bare>[^"{ends}]++"[^{ends}]*+)|(?P<open>"))',
-        mend,
-        text,
-    )
