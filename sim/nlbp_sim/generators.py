@@ -23,16 +23,20 @@ def key(seed: int, purpose: str, epoch: int = 0) -> int:
 FIELD_KEY = key(0, "field")
 
 
-@cached()
 def xorshift(state: int, count: int) -> Integers:
     """The next `count` states of xorshift32."""
     states = np.empty(count, dtype=np.int64)
-    for index in range(count):
+    _xorshift(state, states)
+    return states
+
+
+@cached()
+def _xorshift(state: int, states: Integers) -> None:
+    for index in range(len(states)):
         state ^= (state << XORSHIFT[0]) & _WORD
         state ^= state >> XORSHIFT[1]
         state ^= (state << XORSHIFT[2]) & _WORD
         states[index] = state
-    return states
 
 
 def negative(states: Integers) -> NDArray[np.bool_]:
@@ -40,18 +44,24 @@ def negative(states: Integers) -> NDArray[np.bool_]:
     return (states >> 31).astype(np.bool_)
 
 
-@cached()
 def shuffle(order_key: int, count: int) -> Integers:
     """0 to `count` - 1 in a keyed order: a counter through a bijection, less what falls outside."""
-    mask = 0
-    while mask < count - 1:
-        mask = 2 * mask + 1
-    places = np.arange(mask + 1, dtype=np.int64)
-    for _ in range(SHUFFLE_ROUNDS):
-        places = (places * 67 + order_key) & mask
-        places ^= (places >> 1) ^ (places >> 6)
+    places = np.empty(1 << max(0, int(count) - 1).bit_length(), dtype=np.int64)
+    _shuffle(order_key, count, places)
+    return places[:count]
+
+
+@cached()
+def _shuffle(order_key: int, count: int, places: Integers) -> None:
+    mask, found = len(places) - 1, 0
+    for turn in range(SHUFFLE_ROUNDS):
+        for counter in range(len(places)):
+            place = ((places[counter] if turn else counter) * 67 + order_key) & mask
+            places[counter] = place ^ (place >> 1) ^ (place >> 6)
         order_key = (order_key >> SHUFFLE_ROTATION | order_key << 32 - SHUFFLE_ROTATION) & _WORD
-    return places[places < count]
+    for counter in range(len(places)):
+        places[found] = place = places[counter]
+        found += place < count
 
 
 def from_stream(matrix: Matrix, stream: Integers) -> Integers:

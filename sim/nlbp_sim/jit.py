@@ -1,60 +1,50 @@
-"""What all the compiled code shares: its cache, and its way back to a user's numpy."""
+"""numba, with a cache that no edit can leave stale, and imported only when it is needed."""
 
 import hashlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, Protocol
-from weakref import WeakValueDictionary
+from typing import Any
 
-import numba
-
-from nlbp_hdl import formats, job
+from nlbp_hdl import curves, formats, job, layers
 
 #: All that compiled code takes from beyond its own folder, but for its arguments' types.
-SHARED_SOURCES = __file__, formats.__file__, job.__file__
+SHARED_SOURCES = __file__, curves.__file__, formats.__file__, job.__file__, layers.__file__
 
 
 def cached(**options: Any) -> Callable[[Any], Any]:
-    """`numba.njit`, with a cache that no edit can leave stale.
+    """`numba.njit`, with a cache."""
+    return partial(_Compiled, options)
 
-    numba watches only a function's own file, though it builds in the functions and constants of
-    others. It names its cache files for the function, so the name takes a digest of those.
-    """
 
-    def decorate(function: Any) -> Any:
+class _Compiled:
+    def __init__(self, options: dict[str, Any], function: Any) -> None:
+        self._options, self._function = options, function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.dispatcher(*arguments)
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        import numba
+        from numba.core.runtime import rtsys
+
+        # numba watches only a function's own file, though it builds in the functions and constants
+        # of others. It names its cache files for the function, so the name takes a digest of those.
+        function = self._function
         function.__qualname__ += f"_{_sources(Path(function.__code__.co_filename).parent)}"
-        return numba.njit(cache=True, **options)(function)
+        dispatcher = numba.njit(cache=True, **self._options)(function)
 
-    return decorate
+        def load(signature: Any, context: Any) -> Any:
+            """numba's own first imports all it can compile, and SciPy: most of a second."""
+            rtsys.initialize(context)
+            return dispatcher._cache._load_overload(signature, context)
+
+        dispatcher._cache.load_overload = load
+        return dispatcher
 
 
 @cache
 def _sources(folder: Path) -> str:
     paths = [*sorted(folder.glob("*.py")), *map(Path, SHARED_SOURCES)]
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()[:12]
-
-
-class Asked(Protocol):
-    def own_deltas(self, layer: int, units: int) -> None:
-        """Replace the ε that the compiled code has laid out, beside its h, by δ."""
-
-
-_ASKED: WeakValueDictionary[int, Asked] = WeakValueDictionary()
-
-
-def ticket(model: Asked) -> int:
-    """A number, never zero, by which `ask` finds `model`."""
-    _ASKED[id(model)] = model
-    return id(model)
-
-
-def _answer(number: int, layer: int, units: int) -> None:
-    _ASKED[number].own_deltas(layer, units)
-
-
-@numba.njit(_nrt=False)
-def ask(number: int, layer: int, units: int) -> None:
-    """A user's rule may be any numpy, which numba could not compile. All round it stays so."""
-    with numba.objmode():
-        _answer(number, layer, units)

@@ -20,16 +20,16 @@ _ONE, _LOWEST, _HIGHEST = map(np.float32, (_SIGNAL.one, _SIGNAL.lowest, _SIGNAL.
 def _encode(reals: NDArray[Any]) -> NDArray[np.int16]:
     """`Fixed.encode` in one pass, since a stream does this for every piece."""
     kind = np.float32 if reals.dtype == np.float32 else np.float64
-    return _codes(np.ascontiguousarray(reals, kind).ravel()).reshape(reals.shape)
+    codes = np.empty(reals.shape, np.int16)
+    _codes(np.ascontiguousarray(reals, kind).ravel(), codes.ravel())
+    return codes
 
 
 @cached()
-def _codes(reals: NDArray[Any]) -> NDArray[np.int16]:
-    codes = np.empty(len(reals), np.int16)
+def _codes(reals: NDArray[Any], codes: NDArray[np.int16]) -> None:
     for place in range(len(reals)):
         code = np.rint(reals[place] * _ONE)
         codes[place] = min(max(code, _LOWEST), _HIGHEST) if code == code else 0
-    return codes
 
 
 @dataclass(frozen=True)

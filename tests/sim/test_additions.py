@@ -10,8 +10,11 @@ from hypothesis import strategies as st
 from nlbp_hdl.curves import LOGIT
 from nlbp_hdl.formats import Formats
 from nlbp_sim import LEAKY_RELU, LOGISTIC, SOFTMAX, Dense, Epoch, Network, Patterns, Rule, State
-from nlbp_sim.floating import Reference
+from nlbp_sim.floating import FloatModel, Reference
 from nlbp_sim.golden import Arithmetic, GoldenModel
+from nlbp_sim.twin import FixedModel
+from support.cases import random_case, random_config, random_late_case, with_additions
+from support.streaming import decaying, streamed
 
 SIGNAL = Formats().signal
 MIXED = Network.of(3, [Dense(5, LEAKY_RELU), Dense(4, LOGISTIC), Dense(3, SOFTMAX)], skip=True)
@@ -72,3 +75,32 @@ def test_fixed_point_follows_the_reals(late):
         learned.append(model.state().weights)
     for start, real, fixed in zip(drawn, *learned, strict=True):
         assert np.abs(real - fixed).max() < np.abs(real - start).max() / 10
+
+
+def any_case(seed, patterns=12):
+    config = replace(random_config(seed), multipliers=2, single_port=False, pending_rows=8)
+    case = (random_late_case if seed % 3 == 0 else random_case)(seed, config, patterns)
+    return decaying(with_additions(case), seed), config.formats
+
+
+@pytest.mark.parametrize("seed", range(90))
+def test_the_compiled_model_learns_the_golden_bits(seed):
+    case, formats = any_case(seed)
+    golden, twin = (model(case.network, case.rule, formats) for model in (GoldenModel, FixedModel))
+    assert case.run(twin) == case.run(golden)
+    assert streamed(case, twin, seed, passes=1) == streamed(case, golden, None, passes=1)
+
+
+@pytest.mark.parametrize("seed", range(45))
+def test_the_compiled_model_follows_the_reference(seed):
+    case, _ = any_case(seed, patterns=5)
+    # A jagged curve is chaotic: the last bit of a sum would decide the result.
+    layers = [
+        replace(layer, curve=LOGISTIC) if "jagged" in repr(layer) else layer
+        for layer in case.network.layers
+    ]
+    network = Network.of(case.network.sizes[0], layers, case.network.iterations)
+    case = replace(case, network=network, bound=1.0, start=None)
+    got, wanted = (case.run(model(network, case.rule)) for model in (FloatModel, Reference))
+    for ours, theirs in zip(got["learned weights"], wanted["learned weights"], strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)

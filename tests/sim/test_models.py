@@ -118,6 +118,27 @@ def test_a_circuit_that_oscillates_says_so():
     assert not Circuit(np.array([[1.0, -3.0]]), np.array([True])).relax([1])[2]
 
 
+@pytest.mark.parametrize("batch", [1, 3])
+def test_the_pending_change_gives_textbook_momentum(batch):
+    """Each pattern has one input of four, so under momentum alone most rows are released late."""
+    places = RANDOM(0).integers(4, size=(12, 1)).astype(np.int32)
+    data = Patterns(4, np.ones((12, 1), "f"), places, RANDOM(1).uniform(-1, 1, (12, 1)).astype("f"))
+    model = Reference(Network((4, 1), output=None), Rule(momentum=0.7, batch=batch))
+    model.stream([0.1]).train(data)
+
+    rows, weights, change = np.column_stack([np.ones(12), data.dense()]), np.zeros(5), 0
+    for some in np.arange(12).reshape(-1, batch):
+        errors = data.targets[some, 0] - rows[some] @ weights
+        change = 0.7 * change + 0.1 * errors @ rows[some] / batch
+        weights += change
+    np.testing.assert_allclose(model.state().weights[0][0], weights, atol=1e-12)
+
+
+def test_weights_of_another_shape_are_refused():
+    with pytest.raises(NlbpError, match="shapes"):
+        FixedModel(Network((2, 2)), Rule(), Formats()).load(State([np.zeros((1, 3))]))
+
+
 def test_an_idle_rows_velocity_dies():
     network, rule = Network((2, 1)), Rule(momentum=0.9)
     model = FixedModel(network, rule, Formats())

@@ -18,6 +18,7 @@ from nlbp_hdl.formats import Formats
 from nlbp_sim import TANH, NeuronRule, Rule
 from nlbp_sim.floating import Analog, FloatModel, Reference
 from nlbp_sim.golden import GoldenModel
+from nlbp_sim.jit import SHARED_SOURCES
 from nlbp_sim.neuron_rule import CENTRAL, FORWARD
 from nlbp_sim.rule_checks import checked_gateware, compare_parts
 from nlbp_sim.twin import FixedModel
@@ -193,7 +194,7 @@ def test_compiled_code_follows_an_edit_in_another_file():
         "from constant import VALUE\nfrom nlbp_sim.jit import cached\n"
         "@cached()\ndef value():\n    return VALUE\n"
     )
-    program = "import loop; print(loop.value(), len(loop.value.stats.cache_hits))"
+    program = "import loop; print(loop.value(), len(loop.value.dispatcher.stats.cache_hits))"
     seen = []
     for value in 1, 1, 22:
         Path("constant.py").write_text(f"VALUE = {value}\n")
@@ -202,16 +203,21 @@ def test_compiled_code_follows_an_edit_in_another_file():
 
 
 def test_compiled_code_imports_only_what_its_cache_watches():
-    """`Held` and `Part` are the types of arguments, which numba's own key covers. Errors are
-    raised only by the Python beside it.
-    """
-    watched = {"nlbp_hdl.formats", "nlbp_hdl.job", "nlbp_hdl.errors", "jit", "held", "stream"}
+    """Errors are raised, and arrays are made, only by the Python beside it."""
+    watched = {f"nlbp_hdl.{Path(path).stem}" for path in SHARED_SOURCES}
+    watched |= {"jit", "nlbp_hdl.errors", "packed"}
+    marks = "compiled", "hot", "inlined", "emitted", "intrinsic", "cached("
     for path in Path(nlbp_sim.__file__).parent.rglob("*.py"):
         text = path.read_text("utf-8")
         assert "cache=True" not in text or path.name == "jit.py"
-        if any(
-            f"\n@{mark}" in text for mark in ("compiled", "entry_point", "intrinsic", "cached(")
-        ):
+        if path.name == "memory.py" or any(f"\n@{mark}" in text for mark in marks):
             for node in ast.walk(ast.parse(text)):
-                if isinstance(node, ast.ImportFrom) and (node.level > 1 or "nlbp" in node.module):
+                if isinstance(node, ast.ImportFrom) and (
+                    node.level > 1 or "nlbp" in (node.module or "")
+                ):
                     assert node.module in watched, path
+
+
+def test_numba_is_not_imported_before_it_is_needed():
+    program = "import sys, nlbp_sim.floating, nlbp_sim.twin; sys.exit('numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,5 +1,5 @@
-"""The golden model's compiled twin: the same bits, hundreds of times sooner."""
+"""The plain model's compiled twin: the same results, hundreds of times sooner."""
 
-from .model import FixedModel
+from .fixed_model import FixedModel
 
 __all__ = ["FixedModel"]

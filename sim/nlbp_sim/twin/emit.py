@@ -6,9 +6,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.extending import intrinsic
 
-#: Rows and unit arrays are padded with zeros to a multiple of this.
-WIDTH = 16
+from .memory import WIDTH
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 NARROW, WIDE = ir.VectorType(I32, WIDTH), ir.VectorType(I64, WIDTH)
@@ -16,14 +16,8 @@ PAIRS = ir.VectorType(I64, WIDTH // 2)
 
 
 class Vectors:
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def __init__(self, builder: Any) -> None:
         self.builder = builder
-        self.arguments = [
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else context.cast(builder, value, kind, types.int64)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        ]
 
     def pointer(self, array: Any, *offsets: Any) -> Any:
         for offset in offsets:
@@ -33,8 +27,21 @@ class Vectors:
     def load(self, array: Any, *offsets: Any) -> Any:
         return self.builder.load(self.pointer(array, *offsets), align=4)
 
-    def widened(self, array: Any, *offsets: Any) -> Any:
-        return self.builder.sext(self.load(array, *offsets), WIDE)
+    def element(self, array: Any, index: Any) -> Any:
+        """A scalar stands for an array whose elements are all alike."""
+        if not array.type.is_pointer:
+            return array
+        return self.builder.sext(self.builder.load(self.builder.gep(array, [index])), I64)
+
+    def store_sums(self, totals: Any, sums: Any, place: Any, adds: Any) -> None:
+        b = self.builder
+        pointer = b.bitcast(b.gep(sums, [place]), totals.type.as_pointer())
+        # A load of what was stored in other widths would wait, so there is none unless it is used.
+        with b.if_else(b.icmp_signed("!=", adds, I64(0)), likely=False) as (adding, fresh):
+            with adding:
+                b.store(b.add(totals, b.load(pointer, align=8)), pointer, align=8)
+            with fresh:
+                b.store(totals, pointer, align=8)
 
     def halves(self, narrow: Any) -> list[Any]:
         """The even and the odd elements, widened where they lie, which takes no shuffle."""
@@ -44,19 +51,26 @@ class Vectors:
     def add_to(self, total: Any, term: Any) -> None:
         self.builder.store(self.builder.add(self.builder.load(total), term), total)
 
-    def element(self, array: Any, index: Any) -> Any:
-        """A scalar stands for an array whose elements are all alike."""
-        if not array.type.is_pointer:
-            return array
-        return self.builder.sext(self.builder.load(self.builder.gep(array, [index])), I64)
+    def or_into(self, total: Any, term: Any) -> None:
+        self.builder.store(self.builder.or_(self.builder.load(total), term), total)
+
+    def least(self, x: Any, y: Any) -> Any:
+        return self.builder.select(self.builder.icmp_signed("<", x, y), x, y)
+
+    def most(self, x: Any, y: Any) -> Any:
+        return self.builder.select(self.builder.icmp_signed(">", x, y), x, y)
+
+    def flags(self, truths: Any) -> Any:
+        """A bit for each element."""
+        return self.builder.zext(self.builder.bitcast(truths, ir.IntType(WIDTH)), I64)
+
+    def any(self, narrow: Any) -> Any:
+        return self.flags(self.builder.icmp_signed("!=", narrow, NARROW(None)))
 
     def below(self, start: Any, count: Any) -> Any:
         """Which elements of the vector at `start` lie below `count`."""
         left = self.splat(self.builder.sub(count, start))
         return self.builder.icmp_signed("<", NARROW(list(range(WIDTH))), left)
-
-    def wide(self, scalar: Any) -> Any:
-        return self.builder.sext(self.splat(scalar), WIDE)
 
     def power(self, bits: Any, less: int = 0) -> Any:
         """2^(bits − less), or 0."""
@@ -65,6 +79,9 @@ class Vectors:
     def splat(self, scalar: Any) -> Any:
         one = self.builder.insert_element(NARROW(None), self.builder.trunc(scalar, I32), I32(0))
         return self.builder.shuffle_vector(one, one, NARROW(None))
+
+    def wide(self, scalar: Any) -> Any:
+        return self.builder.sext(self.splat(scalar), WIDE)
 
     def sign(self, vector: Any, wanted: Any) -> Any:
         """−1 for each negative element if `wanted` is 1, and else 0."""
@@ -89,28 +106,22 @@ class Vectors:
             ]
         return vectors[0]
 
-    def store_saturated(self, exact: Any, width: Any, out: Any, start: Any, count: Any) -> Any:
-        """Stores what lies below `count`, and zeros after it. Returns how many saturated."""
-        b, kind = self.builder, exact.type
-        highest = b.sext(self.splat(b.sub(self.power(width, 1), I64(1))), kind)
-        limited = exact = b.select(self.below(start, count), exact, kind(None))
-        for comparison, limit in (">", highest), ("<", b.xor(highest, kind([-1] * WIDTH))):
-            limited = b.select(b.icmp_signed(comparison, limited, limit), limit, limited)
-        b.store(b.trunc(limited, NARROW), self.pointer(out, start), align=4)
-        changed = b.bitcast(b.icmp_signed("!=", limited, exact), ir.IntType(WIDTH))
-        return b.zext(b.ctpop(changed), I64)
 
-    def fold(self, name: str, vector: Any) -> Any:
-        kind = ir.FunctionType(vector.type.element, [vector.type])
-        name = f"llvm.vector.reduce.{name}.v{WIDTH}{vector.type.element}"
-        return self.builder.call(
-            cgutils.get_or_insert_function(self.builder.module, kind, name), [vector]
-        )
+def emitted(body: Callable[..., Any]) -> Any:
+    """An intrinsic of pointers and integers, from what `body` builds with `Vectors`."""
 
+    @intrinsic
+    def function(_: Any, *kinds: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            arguments = [
+                value
+                if isinstance(kind, types.CPointer)
+                else context.cast(builder, value, kind, types.int64)
+                for kind, value in zip(kinds, cgutils.unpack_tuple(builder, packed[0]), strict=True)
+            ]
+            result = body(Vectors(builder), builder, *arguments)
+            return I64(0) if result is None else result
 
-def emitting(body: Callable[..., Any]) -> Callable[..., Any]:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vectors = Vectors(context, builder, signature, arguments)
-        return body(vectors, builder, *vectors.arguments)
+        return types.int64(types.StarArgTuple.from_types(kinds)), generate
 
-    return generate
+    return function

@@ -1,134 +1,152 @@
-"""The `fixed` back end."""
+"""Sets the compiled loop to work, in either arithmetic."""
 
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from nlbp_hdl.formats import Formats, Reals
+from nlbp_hdl.formats import Reals
+from nlbp_hdl.job import SATURATIONS, Learning
+from nlbp_hdl.layers import Matrix
 
-from ..backend import Epoch, EpochReport, State
 from ..generators import FIELD_KEY
-from ..golden import Arithmetic, GoldenModel
-from ..jit import ticket
-from ..network import Network
-from ..packed import Packing, aligned_zeros
-from ..patterns import Data
-from ..quantise import Quantiser
-from ..rule import Rule
-from ..stream import Streams
-from . import loops
-from .emit import WIDTH
-from .kernels import JOB, Work
-from .narrow import DIGIT_ROWS
-from .passes import ASKED, SPARES, Net
-from .stream import FixedStream
+from ..model import Core, Model, Values
+from ..patterns import Data, Patterns
+from ..quantise import Numbers
+from ..reports import EpochReport
+from ..stream import Part, Stream
+from .memory import LINEAR, SOFTMAX, TABLE, Memory
+
+_COUNTERS = ["squared_error", "squared_high", "all_right", "unsettled", *SATURATIONS]
+_RATES = ["gain", "gain_alternates", "rate", "rate_alternates", "shift", "top"]
+_NONE = np.zeros((0, 0), np.float32)
 
 
-class FixedModel(Streams):
-    """A `Backend` that learns the golden model's bits."""
+class CompiledModel(Model):
+    """`job` and each of `layers` are what its arithmetic adds to the `Memory`."""
 
-    def __init__(self, network: Network, rule: Rule, formats: Formats) -> None:
-        self.network, self.rule, self.formats = network, rule, formats
-        self.quantiser = quantiser = Quantiser(network, rule, formats)
-        self.packing = packing = Packing(network.topology, WIDTH)
-        layers, widest = network.topology.layers, packing.widest
-        self.late_layers = rule.late_layers(network.topology)
-        in_flight = 1 << max(rule.delays, default=0).bit_length()
-        ring = in_flight * layers, packing.widest_layer
-        digits = packing.size + DIGIT_ROWS * packing.widest_layer if rule.error_levels else 0
-        tables = np.zeros((layers, 2, formats.table_size), dtype=np.int32)
-        for layer, curve in enumerate(network.curves):
-            if curve:
-                tables[layer] = quantiser.table(curve)
-        self._tables = tables[:, 0].astype(np.int64)
-        self.job = np.zeros(1, dtype=JOB)
-        self.set(
-            weight_bits=formats.weight.width,
-            weight_fraction=formats.weight.fraction,
-            step_bits=formats.step.width,
-            step_fraction=formats.step.fraction,
-            index_bits=formats.index_bits,
-            layers=layers,
-            in_flight=in_flight,
-            linear_output=network.output is None,
-            backprop=rule.kind == "backprop",
-            own=ticket(self) if rule.own else 0,
-            iterations=network.iterations,
-            tolerance=quantiser.tolerance,
-            midpoint=quantiser.midpoint,
-        )
-        self.net = Net(
-            blocks=packing.blocks,
-            weights=aligned_zeros((packing.size,), np.int32),
-            pending=np.zeros(packing.size * rule.pending, dtype=np.int64),
-            tables=tables,
-            decay=quantiser.decay,
-            stamps=np.zeros(widest, dtype=np.int64),
-            fields=aligned_zeros(ring, np.int32),
-            activities=aligned_zeros(ring, np.int32),
-            errors=aligned_zeros(ring, np.int32),
-            quiet=np.zeros(ring[0], dtype=np.bool_),
-            digits=aligned_zeros((digits,), np.int32),
-            deltas=aligned_zeros((layers, widest), np.int32),
-            spare=aligned_zeros((SPARES, widest), np.int32),
-            work=Work(
-                sums=aligned_zeros((widest,), np.int64),
-                starts=np.zeros(widest, dtype=np.int64),
-                values=np.zeros(widest, dtype=np.int32),
-                single=np.zeros(1, dtype=np.int32),
-            ),
-            columns=np.zeros(widest, dtype=np.int64),
-            every=np.arange(widest, dtype=np.int64),
-        )
+    def __init__(
+        self, numbers: Numbers, core: Core, job: dict[str, Any], layers: list[dict[str, Any]]
+    ) -> None:
+        # Only now is numba needed.
+        from . import loops
 
-    def draw(self, seed: int, bounds: Sequence[float]) -> None:
-        golden = GoldenModel(self.network, self.rule, self.formats)
-        golden.draw(seed, bounds)
-        self.load(golden.state())
-
-    def load(self, state: State) -> None:
-        self.finish_stream()
-        weights, velocities = self.quantiser.codes(state)
-        self.net.weights[:] = self.packing.pack(weights, np.int32)
-        if self.rule.pending:
-            codes = self.packing.pack(velocities, np.int64)
-            self.net.pending[:] = Arithmetic(self.formats).pending(codes)
-
-    def state(self) -> State:
-        self.finish_stream()
-        velocities = Arithmetic(self.formats).velocity(self.net.pending)
-        return self.quantiser.state(
-            self.packing.unpack(self.net.weights),
-            self.packing.unpack(velocities) if self.rule.pending else [],
-        )
-
-    def train(self, data: Data, epochs: Sequence[Epoch]) -> Iterator[EpochReport]:
-        return (epoch.learn(self, data) for epoch in epochs)
+        super().__init__(numbers, core)
+        rule, real, self._loops = self.rule, isinstance(core.one, float), loops
+        if rule.own:
+            loops.OWNERS[id(self)] = self
+        job = job | {
+            **{name: getattr(rule, name) for name in ("central", "pending", "late")},
+            **{name: getattr(numbers, name) for name in ("tolerance", "midpoint", "nudged_output")},
+            "backprop": rule.kind == "backprop",
+            "stochastic": rule.rounding == "stochastic",
+            "own": id(self) if rule.own else 0,
+            "iterations": self.network.iterations,
+            "decay": numbers.decay.astype(np.float64 if real else np.int32),
+            "one": np.array([core.one], np.float64 if real else np.int32),
+            "longest_idle": len(numbers.decay) - 1,
+        }
+        layers = [
+            {"neuron": TABLE if layer.has_table else SOFTMAX if layer.softmax else LINEAR} | more
+            for layer, more in zip(self.stack, layers, strict=True)
+        ]
+        self.memory = Memory(self.stack, real, rule.pending, [job, *layers])
+        self.job = self.memory.job[0]
+        self._nothing = self._arrays(Patterns(self.stack[0].inputs, _NONE, _NONE.astype(np.int32)))
 
     def stream(
         self, etas: Sequence[float], noise_key: int = FIELD_KEY, length: int | None = None
-    ) -> FixedStream:
-        return FixedStream(self, etas, noise_key, length)
+    ) -> Stream:
+        return _CompiledStream(self, etas, noise_key, length)
 
     def outputs(self, data: Data) -> Reals:
         self.finish_stream()
-        outputs = np.empty((len(data), self.network.sizes[-1]))
-        patterns, sizes = data.patterns, self.network.sizes
-        patterns.check(sizes[0], sizes[-1])
-        loops.run(self.job, self.net, patterns.codes[0], patterns.index_array, outputs)
+        data.patterns.check(self.stack[0].inputs, self.stack[-1].units)
+        outputs = np.empty((len(data), self.stack[-1].units))
+        part = Part.nothing(0)._replace(rows=np.arange(len(data)), predictions=outputs)
+        self.sweep(data.patterns, part)
         return outputs
 
-    def close(self) -> None:
-        self.finish_stream()
+    def sweep(self, patterns: Patterns | None, part: Part) -> None:
+        arrays = self._nothing if patterns is None else self._arrays(patterns)
+        self._loops.learn(self.memory.job, *arrays, *part)
 
-    def own_deltas(self, layer: int, units: int) -> None:
-        net, golden = self.net, Arithmetic(self.formats)
-        table, errors = self._tables[layer], net.deltas[layer, :units]
-        given = net.spare[ASKED, :units].astype(np.int64), errors.astype(np.int64)
-        errors[:] = golden.neuron_delta(table, *given, rule=self.rule.neuron("integers"))
-        if saturated := golden.saturations["nudge"]:
-            self.job["nudge"] += saturated
+    def own_deltas(self, layer: int, fields: int, errors: int) -> None:
+        """The loop calls this, with the addresses of h and ε."""
+        memory, units = self.memory, self.stack[layer].units
+        addresses = fields, errors, memory.layers["deltas"][layer]
+        h, error, delta = (memory.view(each, units, memory.word) for each in addresses)
+        delta[:] = self._own_deltas(layer, h, error)
 
-    def set(self, **values: int) -> None:
-        for name, value in values.items():
-            self.job[name] = value
+    @abstractmethod
+    def takes_over(self, learning: Learning) -> None:
+        """Sets what the arithmetic's shortcuts depend on."""
+
+    @abstractmethod
+    def _own_deltas(self, layer: int, fields: Values, errors: Values) -> Values: ...
+
+    @abstractmethod
+    def _arrays(self, patterns: Patterns) -> tuple[Values, Values, Values]:
+        """Values, indices and targets. What is absent has no rows."""
+
+    def _put(self, weights: list[Values], pending: list[Values]) -> None:
+        self.memory.blocks["is_split"] = False
+        for arrays in weights, pending:
+            for matrix, values in zip(self.matrices, arrays, strict=False):
+                views = self.memory.views(matrix, arrays is pending)
+                for view, part in zip(views, np.hsplit(values, [1] * matrix.has_bias), strict=True):
+                    view[:] = part
+
+    def _get(self) -> tuple[list[Values], list[Values]]:
+        weights = [np.hstack(self.memory.views(matrix)) for matrix in self.matrices]
+        moving = self.matrices * self.rule.pending
+        return weights, [np.hstack(self.memory.views(matrix, pending=True)) for matrix in moving]
+
+    def _synapses(self, matrix: Matrix) -> Values:
+        return self.memory.views(matrix)[-1]
+
+
+class _CompiledStream(Stream[Learning]):
+    _owner: CompiledModel
+
+    def __init__(
+        self, owner: CompiledModel, etas: Sequence[float], noise_key: int, length: int | None
+    ) -> None:
+        super().__init__(owner, etas, noise_key, length)
+        #: The state of the analog noise, which `outputs` must not disturb.
+        self._random = noise_key
+
+    def _convert(self, etas: Sequence[float], batch: int) -> Learning:
+        return self._owner.quantiser.learning(etas, batch)
+
+    def _start(self, draw: int) -> None:
+        model, job, learning = self._owner, self._owner.job, self._rates
+        self._count()
+        rows = [(*gain, *rate, shift, top) for gain, rate, shift, top in learning.layers]
+        for name, column in zip(_RATES, zip(*rows, strict=True), strict=True):
+            model.memory.layers[name] = column
+        job["lazy"] = learning.lazy and not learning.layers[0].frozen
+        job["lowest"] = 0 if model.rule.late else learning.lowest_learner
+        job["release"], job["random"] = learning.release, self._random
+        if job["lazy"]:
+            model.memory.stamps[:] = 0
+        model.takes_over(learning)
+
+    def _shrink(self, shares: Sequence[float], draw: int) -> None:
+        self._owner.shrink(shares, draw)
+
+    def _take(self, data: Data, part: Part) -> None:
+        self._owner.sweep(data.patterns, part)
+
+    def _settle(self, draw: int) -> None:
+        self._owner.sweep(None, Part.nothing(self._since)._replace(draws=np.array([draw])))
+        self._random = int(self._owner.job["random"])
+
+    def _count(self) -> EpochReport:
+        job = self._owner.job
+        counters = {name: job[name].item() for name in _COUNTERS}
+        for name in _COUNTERS:
+            job[name] = 0
+        counters["squared_error"] += counters["squared_high"] << 32
+        return self._owner.quantiser.report(counters)
