@@ -84,6 +84,12 @@ class Hardware:
             )
         return found
 
+    @property
+    def rounds_at_random(self) -> bool:
+        """Whether it can round updates stochastically."""
+        core = self.core
+        return self.engine != "pipeline" and (not core or getattr(core, "stochastic", False))
+
     def formats(self, wanted: Formats, **given: int | None) -> Formats:
         """The core's formats, or else `wanted` with what the user has `given`."""
         chosen = {name: value for name, value in given.items() if value is not None}

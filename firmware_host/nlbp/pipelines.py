@@ -30,6 +30,7 @@ ENGINES = "programmable", "pipeline"
 #: For a board with no [pipeline] section: the share of a large part that routes well, that of a
 #: small one, and the largest memory for LUT RAM.
 _OF_LARGE, _OF_SMALL, _LUT_RAM_BITS = 0.55, 0.96, 2048
+_DELAYS_IN_AN_EPOCH = 16
 _TEXT = Coding()
 _ALPHABET = _TEXT.inputs // _TEXT.window
 NETTALK = PipelineJob(Topology((_TEXT.inputs, 80, _TEXT.output_count)), alphabet=_ALPHABET)
@@ -81,22 +82,37 @@ def plan_for(
     levels: PerLayer | None = None,
     exported: bool = False,
     patterns: int | None = None,
+    kept: int | None = None,
 ) -> PipelineConfig:
     """Whatever is left out is chosen: the fastest that fits `board`, or else a small quick one.
 
-    What it leaves of the block RAM keeps an epoch's `patterns`, if they fit.
+    Its delays suit an epoch of so many `patterns`. What it leaves of the block RAM keeps them, or
+    as many as `kept`, if they fit.
     """
     if levels and len(levels) == 1:
         levels *= job.topology.layers
     part = export_part(board, cycles) if exported else board and part_of(board)
-    config = plan_pipeline(job, part, cycles, delays, levels, 0 if exported else patterns)
-    if not keeps_pace(config):
+    kept = 0 if exported else patterns if kept is None else kept
+    config = plan_pipeline(job, part, cycles, delays, levels, kept)
+    ample = ample_delays(config)
+    suited = _suited(ample, patterns) if patterns and not cycles else ample
+    if not delays:
+        return replace(config, delays=suited)
+    if suited == ample and not keeps_pace(config):
         log.warning(
             "with --delay %s the pipeline will wait for its errors, and take more than its %d "
             "cycles a pattern; --delay %s would keep it busy",
-            *(listed(config.delays), config.period, listed(ample_delays(config))),
+            *(listed(config.delays), config.period, listed(ample)),
         )
     return config
+
+
+def _suited(delays: PerLayer, patterns: int) -> PerLayer:
+    """Shorter ones, if so few patterns would be learned in only a few steps."""
+    longest = min(delays[0], max(patterns // _DELAYS_IN_AN_EPOCH, 1))
+    spare = max(longest - len(delays), 0) / max(delays[0] - len(delays), 1)
+    least = range(len(delays), 0, -1)
+    return tuple(n + int((delay - n) * spare) for n, delay in zip(least, delays, strict=True))
 
 
 @dataclass(frozen=True)
@@ -130,9 +146,8 @@ class PipelineRequest:
         delays = whole_numbers(self.delay, "--delay") or given.get("delay")
         levels = whole_numbers(self.error_levels, "--error-levels") or given.get("error_levels")
         cycles = self.cycles or given.get("cycles")
-        patterns = given.get("patterns") if self.keep is None else self.keep
         delays, levels = delays and tuple(delays), levels and tuple(levels)
-        return plan_for(job, board, cycles, delays, levels, patterns=patterns)
+        return plan_for(job, board, cycles, delays, levels, False, given.get("patterns"), self.keep)
 
     def for_engine(self, engine: str, board: Board | None) -> PipelineConfig | None:
         """None for the programmable core, which takes any network at run time."""

@@ -16,10 +16,6 @@ from nlbp.writing import is_stream, write_together
 from nlbp_hdl.errors import NlbpError
 
 _HEAD_BYTES = 1 << 20
-_OF_A_RUN = {
-    *(files.CONFIG, files.WEIGHTS, files.CHECKPOINT, files.HISTORY, files.RESULT),
-    *(files.PLOT, files.CONFUSION, files.CURVE, files.RUNNING),
-}
 
 
 class Purpose(NamedTuple):
@@ -35,7 +31,7 @@ class Purpose(NamedTuple):
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
         real = Path(os.path.realpath(path))
         in_a_run = all((real.parent / name).exists() for name in (files.CONFIG, files.WEIGHTS))
-        if in_a_run and real.name.lower() in _OF_A_RUN:
+        if in_a_run and real.name.lower() in files.NAMES:
             raise NlbpError(f"{path} is one of a run's own files: choose another name")
         # An empty file, as mktemp makes, has nothing to lose.
         if not overwrite and path.exists() and path.stat().st_size and not self.recognises(path):

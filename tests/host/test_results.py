@@ -78,7 +78,8 @@ def test_rmse_is_in_the_targets_units_beside_a_linear_fit(targets):
     job = {"data": "train.csv", "test": "test.csv", "inputs": "a,b", "epochs": 60, "hidden": 16}
     found = api.train(**QUICK | job, target=targets)
     y, y_test = y[:, : len(targets)], y_test[:, : len(targets)]
-    ours = [[*row.get("values", row).values()] for row in api.predict(found.run, x_test)]
+    rows = api.predict(found.run, x_test)
+    ours = [[*row["values"].values()] if len(targets) > 1 else [row["value"]] for row in rows]
     linear = LinearRegression().fit(x, y).predict(x_test)
     for key, values in ("test_rmse", ours), ("linear_test_rmse", linear):
         assert found.summary[key] == pytest.approx(np.sqrt(np.mean((values - y_test) ** 2)), 1e-4)

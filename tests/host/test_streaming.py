@@ -14,7 +14,7 @@ from nlbp.estimators import NlbpRegressor
 from nlbp.notices import gathered_warnings
 from nlbp.streaming import benchmark
 from nlbp.tables import series as windows
-from nlbp.training.plan import rates_of
+from nlbp.training.choices import rates_of
 from nlbp_sim import Patterns
 from nlbp_sim.generators import key, xorshift
 from nlbp_sim.golden import GoldenModel

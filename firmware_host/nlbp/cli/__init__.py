@@ -61,6 +61,7 @@ for command in (
     boards.selftest,
     boards.serve,
     studies.bench,
+    studies.defaults,
     studies.sweep,
     studies.reproduce,
 ):

@@ -1,4 +1,4 @@
-"""nlbp bench, nlbp sweep and nlbp reproduce"""
+"""nlbp bench, nlbp defaults, nlbp sweep and nlbp reproduce"""
 
 import json
 from pathlib import Path
@@ -9,7 +9,7 @@ import typer
 from nlbp_hdl.errors import NlbpError
 
 from .engines import Cycles, Delay, Engine, ErrorLevels, Link, Rule, RunFolder
-from .options import AsJson
+from .options import AsJson, Overwrite
 from .progress import tool_progress
 
 Lexicon = Annotated[Path | None, typer.Option(help="A lexicon.", show_default="the embedded one")]
@@ -17,7 +17,7 @@ Words = Annotated[Path | None, typer.Option(help="A word list.", show_default="t
 Jobs = Annotated[int | None, typer.Option(min=1, help="Local processes.", show_default="all cores")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler.")]
 
-_LISTS = "hidden", "alpha", "layer_eta", "delay", "error_levels"
+_LISTS = "hidden", "alpha", "layer_eta", "layer_eta_final", "init", "delay", "error_levels"
 
 
 def _note(text: str) -> None:
@@ -45,6 +45,7 @@ def bench(
     error_levels: ErrorLevels = None,
     rule: Rule = None,
     link: Link = "uart",
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure training speed on 203-80-26 or a run's job, beside CPU libraries and tuned C."""
@@ -61,7 +62,18 @@ def bench(
         return
     chosen = {"engine": engine, "cycles": cycles, "delay": delay, "error_levels": error_levels}
     figures = bench(
-        board, build, data, words, epochs, plot, _note, run=run, rule=rule, link=link, **chosen
+        board,
+        build,
+        data,
+        words,
+        epochs,
+        plot,
+        _note,
+        run=run,
+        rule=rule,
+        link=link,
+        overwrite=overwrite,
+        **chosen,
     )
     typer.echo(json.dumps(figures) if as_json else table(figures))
 
@@ -84,6 +96,7 @@ def sweep(
     ] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Train at every point of a grid of settings, into one table and plot."""
@@ -97,13 +110,48 @@ def sweep(
         is_list = name.replace("-", "_").strip("_") in _LISTS
         axes[name] = [value.replace("+", ",") if is_list else value for value in values.split(",")]
     rows = sweep(
-        axes, out, rule=rule, seeds=seeds, metric=metric, jobs=jobs, scheduler=scheduler, note=_note
+        axes,
+        out,
+        rule=rule,
+        seeds=seeds,
+        metric=metric,
+        jobs=jobs,
+        scheduler=scheduler,
+        overwrite=overwrite,
+        note=_note,
     )
     typer.echo(
         json.dumps({"points": rows}) if as_json else (out / "summary.csv").read_text("utf-8-sig")
     )
     if failed := sum(row["failed"] for row in rows):
         raise NlbpError(f"{failed} runs failed; {out / 'runs.csv'} says why, and the rest are kept")
+
+
+def defaults(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[JOB]...", help="Only these jobs.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Runs per figure.")] = 3,
+    tune: Annotated[bool, typer.Option(help="Search for better rates and a better λ.")] = True,
+    nettalk: Annotated[Path | None, typer.Option(help="The NETtalk corpus's folder.")] = None,
+    fashion: Annotated[Path | None, typer.Option(help="Fashion-MNIST's folder.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the default rates beside tuned ones, on a suite of unlike jobs."""
+    from nlbp.studies import suite
+    from nlbp.studies.defaults import HEADING, judge_defaults, line
+
+    jobs = suite.JOBS | (suite.nettalk_jobs(nettalk) if nettalk else {})
+    jobs |= {"fashion": suite.fashion_job(fashion)} if fashion else {}
+    for name in set(names or ()) - jobs.keys():
+        raise NlbpError(f"there is no job {name!r}: the jobs are {', '.join(jobs)}")
+    rows = judge_defaults({name: jobs[name] for name in names or jobs}, seeds, tune)
+    if as_json:
+        typer.echo(json.dumps({"jobs": list(rows)}))
+        return
+    typer.echo(HEADING)
+    for row in rows:
+        typer.echo(line(row))
 
 
 def reproduce(
@@ -117,8 +165,9 @@ def reproduce(
     ] = False,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Redo the paper's experiments and ours: plots, the CSV behind each, and a report."""
     from nlbp.studies.reproduce import reproduce
 
-    typer.echo(reproduce(out, data, words, quick, jobs, scheduler, _note))
+    typer.echo(reproduce(out, data, words, quick, jobs, scheduler, _note, overwrite=overwrite))

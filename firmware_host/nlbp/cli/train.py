@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 _MOST_LINES = 200
 #: Of more classes, only those with the lowest recall are shown. The JSON has them all.
 _MOST_CLASSES = 30
+_SPLITS = {
+    "random": "{test_patterns:,} patterns, at random",
+    "stretches": "{test_patterns:,} patterns, in stretches",
+    "groups": "{test_patterns:,} patterns, in whole groups",
+    "file": "{test_patterns:,} patterns, from --test",
+    "rest": "{test_patterns:,} patterns, of the words not chosen",
+}
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 SUMMARY = "Train a network, by default in the gateware, on the virtual board."
@@ -105,6 +112,9 @@ def _report(result: "Result") -> str:
         and "--delay {} --error-levels {}".format(
             *(",".join(map(str, summary[key])) for key in ("delays", "error_levels"))
         ),
+        "chosen": summary["chosen"],
+        "target": summary["target_columns"] and _names(summary["target_columns"]),
+        "held out": _SPLITS.get(summary["split"], "").format(**summary),
         "inputs": summary["input_columns"] and _names(summary["input_columns"]),
         "quantisation": cost and _quantisation(cost),
         "stopped early": summary["stopped"],

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from operator import gt
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from nlbp.pipelines import job_of, plan_for
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
-from nlbp.training.plan import rates_of, steady_eta
+from nlbp.training.choices import rates_of, steady_rates
 from nlbp_hdl.boards import Board, load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.ip import PipelinePreset
@@ -48,7 +47,8 @@ def make_pipeline_preset(
 
     Whatever is left out is as it was given to `train`, or is chosen as `train` would.
 
-    `etas` are the layers' rates. By default they are those of the run's last epoch.
+    `etas` are the layers' rates. By default they are those of the run's last epoch, or lower ones
+    if the pipeline's delays are too long for those.
     `window` is the rows of the delay line. By default it is a series' own, and else 1.
     """
     series = run.coding.series if isinstance(run.coding, TableCoding) else None
@@ -74,11 +74,11 @@ def make_pipeline_preset(
         )
     late = late_run(run, config)
     etas = etas or rates_of(late)
-    if any(map(gt, etas, run.network.per_layer(_RISKY * steady_eta(late)))):
+    steady = steady_rates(late)
+    if any(rate > _RISKY * most for rate, most in zip(etas, steady, strict=True)):
         log.warning(
-            "with --delay %s the run's rate may diverge: train with --eta %.2g or less, or have "
-            "the CPU set that",
-            *(listed(config.delays), steady_eta(late)),
+            "with --delay %s these rates may diverge: keep them below %s",
+            *(listed(config.delays), ",".join(f"{most:.2g}" for most in steady)),
         )
     contents = _contents(late, etas)
     return PipelinePreset(replace(config, contents=contents), window, lag)

@@ -8,7 +8,7 @@ from nlbp.driver import Commands, Driver
 from nlbp.nettalk.coding import Coding
 from nlbp.nettalk.lexicon import embedded_lexicon
 from nlbp.runs.run import Run
-from nlbp.training.plan import rates_of
+from nlbp.training.choices import rates_of
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.formats import Integers
 from nlbp_hdl.own_rule import rule_identity

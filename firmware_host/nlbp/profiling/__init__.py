@@ -7,9 +7,9 @@ from nlbp.notices import gathered_warnings
 from nlbp.replacing import Output, write_outputs
 from nlbp.rules import Named, with_rule
 from nlbp.runs.remedies import Remedies
+from nlbp.training.choices import rates_of
 from nlbp.training.data_settings import DataSettings
 from nlbp.training.datasets import load_dataset
-from nlbp.training.plan import rates_of
 from nlbp.training.ranges import probe_run
 from nlbp.training.reading_settings import ReadingSettings
 from nlbp.training.settings import Settings
@@ -60,6 +60,6 @@ def profile(
             }
             for layer in layers
         ],
-        "advice": [line for layer in layers for line in layer.advice(Remedies.of(run.settings))],
+        "advice": [line for layer in layers for line in layer.advice(Remedies.of(run.flags))],
         "warnings": warnings,
     }

@@ -1,13 +1,15 @@
 """Curves that a run folder can keep: the named ones, and any other as its points."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nlbp_hdl.curves import SOFTMAX, Curve
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
-from nlbp_sim.curves import Curve
+from nlbp_sim.curves import CURVES, LEAKY_RELU, leaky_relu
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,17 @@ class SampledCurve(Curve):
         curve = Curve.through(array[0], array[1], name)
         low, high = ends or (curve.low, curve.high)
         return cls(name, curve.function, low, high, curve.knots, mapping, measurement)
+
+
+def named_curve(name: str) -> Curve:
+    """A leaky ReLU may have its slope behind a colon."""
+    kind, _, slope = name.partition(":")
+    if kind == LEAKY_RELU.name and slope:
+        with suppress(ValueError):
+            return leaky_relu(float(slope))
+    if name not in (known := CURVES | {SOFTMAX.name: SOFTMAX}):
+        raise NlbpError(f"there is no curve {name!r}")
+    return known[name]
 
 
 def mapping_of(curve: Curve | None) -> CurveMapping:

@@ -12,33 +12,40 @@ from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError, field_serializer
 
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats, Reals
 from nlbp_hdl.job import Topology
+from nlbp_hdl.layers import Layer, parse_layers, stacked
 from nlbp_sim.backend import State
-from nlbp_sim.curves import CURVES, Curve
+from nlbp_sim.curves import Curve
 from nlbp_sim.floating.analog import Analog
 from nlbp_sim.network import Network
 from nlbp_sim.rule import Rule
 
-from .curves import CurveMapping, SampledCurve
+from .curves import CurveMapping, SampledCurve, named_curve
 from .history import Record, from_array, from_csv, to_array
+from .migrations import migrated
 from .run import AnyCoding, Run
 
 log = logging.getLogger(__name__)
 
-VERSION = 1
+VERSION = 2
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+LEARNED = "learned.safetensors"
 HISTORY = "history.csv"
 PLOT = "learning-curve.png"
 RESULT = "result.json"
 CONFUSION = "confusion.png"
 CURVE = "activation.png"
 RUNNING = "running-error.png"
+NAMES = CHECKPOINT, LEARNED, WEIGHTS, HISTORY, PLOT, CONFUSION, CURVE, RUNNING, RESULT, CONFIG
+#: The folder, inside a run's, of a new run that is to replace it.
+REPLACEMENT = ".replacement"
 
 
 @dataclass(frozen=True)
@@ -59,38 +66,71 @@ class _Curve(_Section):
     name: str
     low: float
     high: float
-    #: Its points are among the weights' tensors.
-    sampled: bool
+    #: The name of its points among the weights' tensors, if it is known by them.
+    points: str | None
     #: How those came from a device's units, if they are not in them.
     mapping: CurveMapping | None = None
 
     @classmethod
-    def of(cls, curve: Curve) -> Self:
-        sampled, mapping = isinstance(curve, SampledCurve), getattr(curve, "mapping", None)
-        return cls(
-            name=curve.name, low=curve.low, high=curve.high, sampled=sampled, mapping=mapping
-        )
+    def of(cls, curve: Curve | None, points: str | None) -> Self | None:
+        if curve is None:
+            return None
+        mapping = getattr(curve, "mapping", None)
+        return cls(name=curve.name, low=curve.low, high=curve.high, points=points, mapping=mapping)
 
-    def curve(self, tensors: Mapping[str, Reals], role: str) -> Curve:
-        if self.sampled:
-            points = _tensor(tensors, f"curve.{role}", (2, None))
-            return SampledCurve.of(self.name, points, (self.low, self.high), self.mapping)
-        if self.name not in CURVES:
-            raise NlbpError(f"there is no curve {self.name!r}")
-        return CURVES[self.name]
+    def curve(self, tensors: Mapping[str, Reals]) -> Curve:
+        if self.points is None:
+            return named_curve(self.name)
+        points = _tensor(tensors, self.points, (2, None))
+        return SampledCurve.of(self.name, points, (self.low, self.high), self.mapping)
+
+
+class _Layer(_Section):
+    #: As --layers spells it.
+    shape: str
+    curve: _Curve | None
+    recurrent: bool = False
+
+    def layer(self, tensors: Mapping[str, Reals]) -> Layer:
+        (layer,) = parse_layers(self.shape)
+        curve = self.curve.curve(tensors) if self.curve else None
+        return replace(layer, curve=curve, recurrent=self.recurrent)
 
 
 class _Network(_Section):
-    sizes: tuple[int, ...]
-    activation: _Curve
-    output: _Curve | None
-    recurrent: bool
+    inputs: int
+    layers: tuple[_Layer, ...]
+    skip: bool = False
     iterations: int
     tolerance: float
 
+    @classmethod
+    def of(cls, network: Network) -> Self:
+        layers = [
+            _Layer(shape=str(layer), curve=_Curve.of(layer.curve, name), recurrent=layer.recurrent)
+            for layer, name in zip(network.layers, _point_names(network), strict=True)
+        ]
+        shared = {name: getattr(network, name) for name in ("skip", "iterations", "tolerance")}
+        return cls(inputs=network.sizes[0], layers=tuple(layers), **shared)
+
     @property
     def topology(self) -> Topology:
-        return Topology(self.sizes, self.recurrent, linear_output=self.output is None)
+        layers = [layer for each in self.layers for layer in parse_layers(each.shape)]
+        return Topology.of(stacked((self.inputs,), layers))
+
+    def network(self, tensors: Mapping[str, Reals]) -> Network:
+        # Layers that shared a curve share it again.
+        made = {each.curve: each.layer(tensors).curve for each in self.layers}
+        layers = [replace(each.layer(tensors), curve=made[each.curve]) for each in self.layers]
+        return Network.of(self.inputs, layers, self.iterations, self.tolerance, self.skip)
+
+
+def _point_names(network: Network) -> list[str | None]:
+    """Per layer. Hidden layers of one curve share its tensor."""
+    *hidden, output = network.curves
+    roles = ["activation" if each == hidden[0] else f"layer{at}" for at, each in enumerate(hidden)]
+    pairs = zip([*hidden, output], [*roles, "output"], strict=True)
+    return [f"curve.{role}" if isinstance(curve, SampledCurve) else None for curve, role in pairs]
 
 
 class Config(_Section):
@@ -99,6 +139,8 @@ class Config(_Section):
     version: int
     nlbp: str
     settings: dict[str, Any]
+    chosen: dict[str, Any]
+    steady: tuple[float, ...]
     #: Digests of what the settings only name: data, curve and starting weights.
     digests: dict[str, str]
     network: _Network
@@ -117,20 +159,14 @@ class Config(_Section):
 
     @classmethod
     def of(cls, run: Run, digests: dict[str, str]) -> Self:
-        network = run.network
         return cls(
             version=VERSION,
             nlbp=version("nlbp"),
             settings=run.settings,
+            chosen=run.chosen,
+            steady=run.steady,
             digests=digests,
-            network=_Network(
-                sizes=network.sizes,
-                activation=_Curve.of(network.activation),
-                output=_Curve.of(network.output) if network.output else None,
-                recurrent=network.recurrent,
-                iterations=network.iterations,
-                tolerance=network.tolerance,
-            ),
+            network=_Network.of(run.network),
             rule=run.rule,
             formats=run.formats,
             floating=run.floating,
@@ -139,49 +175,50 @@ class Config(_Section):
         )
 
 
+def current(folder: Path) -> Path:
+    """Where a folder's run is whole, even while a finished replacement is being moved in."""
+    replacement = folder / REPLACEMENT
+    return replacement if (replacement / RESULT).is_file() else folder
+
+
 def read_config(folder: Path) -> Config:
-    if not (folder / CONFIG).is_file():
+    if not (path := current(folder) / CONFIG).is_file():
         raise NlbpError(f"{folder} is not a run folder: it has no {CONFIG}")
-    with _reading(folder / CONFIG):
-        return Config.model_validate_json(_versioned_json(folder / CONFIG), strict=True)
+    with _reading(path):
+        try:
+            content = migrated(_versioned_json(path))
+        except (KeyError, TypeError, AttributeError) as error:
+            raise NlbpError(f"a part is missing or damaged: {error}") from None
+        return Config.model_validate_json(json.dumps(content), strict=True)
 
 
 def read_result(folder: Path) -> dict[str, Any]:
-    with _reading(folder / RESULT):
-        return dict(json.loads(_versioned_json(folder / RESULT)))
+    with _reading(path := current(folder) / RESULT):
+        return _versioned_json(path)
 
 
 def read_history(folder: Path) -> list[Record]:
-    with _reading(folder / HISTORY):
-        return from_csv((folder / HISTORY).read_text(encoding="utf-8-sig"))
+    with _reading(path := current(folder) / HISTORY):
+        return from_csv(path.read_text(encoding="utf-8-sig"))
 
 
-def _versioned_json(path: Path) -> str:
-    text = path.read_text(encoding="utf-8-sig")
-    content = json.loads(text)
+def _versioned_json(path: Path) -> dict[str, Any]:
+    content = json.loads(path.read_text(encoding="utf-8-sig"))
     _check_version(content.get("version") if isinstance(content, dict) else None)
-    return text
+    return dict(content)
 
 
 def load_run(folder: Path | str) -> Run:
     """The network that `train` left in a run folder."""
     folder = Path(folder)
-    config = read_config(folder)
-    if not (folder / WEIGHTS).is_file():
+    config, path = read_config(folder), current(folder) / WEIGHTS
+    if not path.is_file():
         raise NlbpError(f"{folder} has no {WEIGHTS}: if it was interrupted, train with --resume")
-    with _reading(folder / WEIGHTS):
-        tensors, metadata = _read_tensors(folder / WEIGHTS)
-        shape = config.network
-        network = Network(
-            shape.sizes,
-            shape.activation.curve(tensors, "activation"),
-            shape.output.curve(tensors, "output") if shape.output else None,
-            shape.recurrent,
-            shape.iterations,
-            shape.tolerance,
-        )
-        coding = config.coding
-        if coding and (coding.inputs, coding.output_count) != (shape.sizes[0], shape.sizes[-1]):
+    learned = _read_learned(path.with_name(LEARNED))
+    with _reading(path):
+        tensors, metadata = _read_tensors(path)
+        network, coding = config.network.network(tensors), config.coding
+        if coding and (coding.inputs, coding.output_count) != (network.sizes[0], network.sizes[-1]):
             raise NlbpError(f"the coding in {CONFIG} does not fit a {network.topology} network")
         run = Run(
             network,
@@ -194,6 +231,9 @@ def load_run(folder: Path | str) -> Run:
             int(metadata.get("epochs", "")),
             config.settings,
             folder,
+            config.chosen,
+            config.steady,
+            learned,
         )
         if run.weights_sha256 != metadata.get("weights_sha256"):
             raise NlbpError("the weights do not have the SHA-256 that they were saved with")
@@ -204,15 +244,29 @@ def load_run(folder: Path | str) -> Run:
 
 def weights_file(run: Run, finished: bool) -> bytes:
     tensors = _named(run.weights, run.network.topology)
-    for role, curve in (("activation", run.network.activation), ("output", run.network.output)):
-        if isinstance(curve, SampledCurve):
-            tensors[f"curve.{role}"] = curve.points
+    for name, curve in zip(_point_names(run.network), run.network.curves, strict=True):
+        if name and isinstance(curve, SampledCurve):
+            tensors[name] = curve.points
     return _tensor_file(
         tensors,
         weights_sha256=run.weights_sha256,
         epochs=str(run.epochs),
         finished=json.dumps(finished),
     )
+
+
+def learned_file(learned: NDArray[np.uint64]) -> bytes:
+    return _tensor_file({"fingerprints": learned})
+
+
+def _read_learned(path: Path) -> NDArray[Any] | None:
+    if not path.is_file():
+        return None
+    with _reading(path):
+        tensors, _ = _read_tensors(path, "U64")
+        if "fingerprints" not in tensors:
+            raise NlbpError("it has no tensor fingerprints")
+        return tensors["fingerprints"]
 
 
 def checkpoint_file(checkpoint: Checkpoint, topology: Topology) -> bytes:
@@ -264,21 +318,21 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _check_version(found: object) -> None:
-    if str(found) != str(VERSION):
-        raise NlbpError(f"its format has version {found}, and this nlbp reads version {VERSION}")
+    if str(found) not in map(str, range(1, VERSION + 1)):
+        raise NlbpError(f"its format has version {found}, and this nlbp reads 1 to {VERSION}")
 
 
-def _tensor_file(tensors: dict[str, Reals], **metadata: str) -> bytes:
+def _tensor_file(tensors: Mapping[str, NDArray[Any]], **metadata: str) -> bytes:
     contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     return safetensors.numpy.save(contiguous, {"version": str(VERSION)} | metadata)
 
 
-def _read_tensors(path: Path) -> tuple[dict[str, Reals], dict[str, str]]:
+def _read_tensors(path: Path, kind: str = "F64") -> tuple[dict[str, Reals], dict[str, str]]:
     with safetensors.safe_open(path, "numpy") as file:
         metadata, names = file.metadata() or {}, file.keys()
         _check_version(metadata.get("version"))
-        if any(file.get_slice(name).get_dtype() != "F64" for name in names):
-            raise NlbpError("its tensors must be doubles")
+        if any(file.get_slice(name).get_dtype() != kind for name in names):
+            raise NlbpError(f"its tensors must have the type {kind}")
         return {name: file.get_tensor(name) for name in names}, metadata
 
 
@@ -303,5 +357,6 @@ def _tensor(tensors: Mapping[str, Reals], name: str, shape: tuple[int | None, in
 
 
 def lessons_of(folder: Path) -> int | None:
-    """How many patterns a finished run learned from."""
-    return read_result(folder).get("patterns") if (folder / RESULT).is_file() else None
+    """How many patterns a finished run learned in an epoch."""
+    result = read_result(folder) if (current(folder) / RESULT).is_file() else {}
+    return result.get("patterns_per_epoch", result.get("patterns"))

@@ -2,7 +2,7 @@
 
 import json
 import logging
-import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from nlbp.tables import TableCoding
 from nlbp.training.fields import BUILT_IN_RULES
 from nlbp.training.settings import Settings
+from nlbp.writing import write_whole
 from nlbp_hdl.errors import NlbpError
 
 from . import files
@@ -23,15 +24,11 @@ from .run import Run
 
 log = logging.getLogger(__name__)
 
-_PLOTS = files.PLOT, files.CONFUSION, files.CURVE, files.RUNNING
-#: In the order of removal: weights must never outlive the configuration that they belong to.
-_FILES = (files.CHECKPOINT, files.RESULT, files.WEIGHTS, files.HISTORY, *_PLOTS, files.CONFIG)
-
 #: Settings that may differ on resuming: they cannot change the weights, or a digest stands in.
 _FREE = {"out", "resume", "overwrite", "port", "baud", "verify", "waveform", "monitor"} | {
     "data",
     "words",
-    "test",
+    *("test", "targets", "test_targets"),
     "from_",
     "activation",
     *("activation_columns", "activation_mapping", "encoding", "header", "ignore", "inputs"),
@@ -45,19 +42,21 @@ class RunFolder:
     path: Path
     #: The run as it began.
     run: Run
+    #: Where its files go. That is not `path` while an earlier run is still there.
+    place: Path
 
     def checkpoint(self) -> Checkpoint | None:
-        path = self.path / files.CHECKPOINT
+        path = self.place / files.CHECKPOINT
         return files.read_checkpoint(path, self.run.network.topology) if path.exists() else None
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Only the checkpoint is read on resuming. The rest lets one look at a run under way."""
         topology = self.run.network.topology
-        write_whole(self.path / files.CHECKPOINT, files.checkpoint_file(checkpoint, topology))
+        write_whole(self.place / files.CHECKPOINT, files.checkpoint_file(checkpoint, topology))
         epochs = self.run.epochs + len(checkpoint.history)
         so_far = replace(self.run, state=checkpoint.state, epochs=epochs)
-        write_whole(self.path / files.WEIGHTS, files.weights_file(so_far, finished=False))
-        write_whole(self.path / files.HISTORY, to_csv(checkpoint.history).encode())
+        write_whole(self.place / files.WEIGHTS, files.weights_file(so_far, finished=False))
+        write_whole(self.place / files.HISTORY, to_csv(checkpoint.history).encode())
 
     def finish(
         self,
@@ -66,19 +65,46 @@ class RunFolder:
         summary: Mapping[str, object],
         plots: Mapping[str, bytes],
     ) -> None:
-        write_whole(self.path / files.WEIGHTS, files.weights_file(run, finished=True))
-        write_whole(self.path / files.HISTORY, to_csv(history).encode())
+        write_whole(self.place / files.WEIGHTS, files.weights_file(run, finished=True))
+        write_whole(self.place / files.HISTORY, to_csv(history).encode())
         for name, image in plots.items():
-            write_whole(self.path / name, image)
+            write_whole(self.place / name, image)
         text = json.dumps({"version": files.VERSION, **summary}, indent=2)
-        write_whole(self.path / files.RESULT, f"{text}\n".encode())
+        write_whole(self.place / files.RESULT, f"{text}\n".encode())
+        _move_in(self.path)
+
+
+def under_way(path: Path) -> Path:
+    """Where the latest run that was begun in `path` has its files."""
+    replacement = path / files.REPLACEMENT
+    return replacement if (replacement / files.CONFIG).is_file() else path
+
+
+def _move_in(path: Path) -> None:
+    """A finished replacement takes the old run's place. Until it is gone, readers use it."""
+    if (replacement := files.current(path)) == path:
+        return
+    for name in files.NAMES:
+        if (replacement / name).exists():
+            write_whole(path / name, (replacement / name).read_bytes())
+        else:
+            (path / name).unlink(missing_ok=True)
+    _discard(replacement)
+
+
+def _discard(replacement: Path) -> None:
+    if replacement.exists():
+        # It must never look finished with a part gone, nor begun once it has been moved in.
+        discarded = replacement.with_suffix(".discarded")
+        shutil.rmtree(discarded, ignore_errors=True)
+        shutil.rmtree(replacement.rename(discarded))
 
 
 def check_vacant(path: Path, resume: bool, overwrite: bool) -> None:
     """Refuse a folder whose files a run would replace unasked."""
     if path.exists() and not path.is_dir():
         raise NlbpError(f"{path} is a file, and --out takes a folder")
-    taken = [name for name in _FILES if (path / name).exists()]
+    taken = [name for name in files.NAMES if (path / name).exists()]
     if taken and not overwrite and not (resume and files.CONFIG in taken):
         raise NlbpError(
             f"{path} already holds a run ({taken[-1]}): choose another --out, "
@@ -97,8 +123,9 @@ def open_folder(
         raise NlbpError(f"another nlbp is training into {path}") from None
     with lock:
         check_vacant(path, resume, overwrite)
-        if resume and (path / files.CONFIG).exists():
-            if changes := _changes(files.read_config(path), config):
+        _move_in(path)
+        if resume and ((place := under_way(path)) / files.CONFIG).exists():
+            if changes := _changes(files.read_config(place), config):
                 raise NlbpError(
                     f"cannot resume {path}: {'; '.join(changes)}. "
                     "To go on from its weights in another way, use --from"
@@ -106,10 +133,13 @@ def open_folder(
         else:
             if resume:
                 log.warning("there is nothing to resume, so %s starts from the beginning", path)
-            for name in _FILES:
-                (path / name).unlink(missing_ok=True)
-            write_whole(path / files.CONFIG, f"{config.model_dump_json(indent=2)}\n".encode())
-        yield RunFolder(path, run)
+            _discard(path / files.REPLACEMENT)
+            taken = any((path / name).exists() for name in files.NAMES)
+            place = path / files.REPLACEMENT if taken else path
+            write_whole(place / files.CONFIG, f"{config.model_dump_json(indent=2)}\n".encode())
+        if run.learned is not None:
+            write_whole(place / files.LEARNED, files.learned_file(run.learned))
+        yield RunFolder(path, run, place)
 
 
 def numbered_folder(parent: Path, config: Config, resume: bool) -> Path:
@@ -117,7 +147,7 @@ def numbered_folder(parent: Path, config: Config, resume: bool) -> Path:
     numbered = numbered_folders(parent)
     for path in numbered if resume else ():
         with suppress(NlbpError):
-            if not _changes(files.read_config(path), config):
+            if not _changes(files.read_config(under_way(path)), config):
                 return path
     numbers = count(int(numbered[0].name[4:]) + 1 if numbered else 1)
     parent.mkdir(parents=True, exist_ok=True)
@@ -134,10 +164,10 @@ def numbered_folders(parent: Path) -> list[Path]:
     return sorted(paths, key=lambda path: int(path.name[4:]), reverse=True)
 
 
-def changed_settings(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+def changed_settings(old: Config, new: Mapping[str, object]) -> list[str]:
     """Those that a run cannot be resumed with."""
     # An older run has no word of a newer setting, and so had its default.
-    before = Settings().record() | dict(old)
+    before = Settings().record() | old.settings
     if before["rule"] not in BUILT_IN_RULES and new.get("rule") not in BUILT_IN_RULES:
         # A rule of one's own goes by its digest, wherever its file now lies.
         before["rule"] = new.get("rule")
@@ -145,7 +175,9 @@ def changed_settings(old: Mapping[str, object], new: Mapping[str, object]) -> li
         f"{name.rstrip('_').replace('_', '-')} was {json.dumps(before[name])} "
         f"and is now {json.dumps(value)}"
         for name, value in new.items()
-        if name not in _FREE and before[name] != value
+        if name not in _FREE
+        and before[name] != value
+        and value != old.chosen.get(name, before[name])
     ]
 
 
@@ -153,7 +185,7 @@ def _changes(old: Config, new: Config) -> list[str]:
     if isinstance(old.coding, TableCoding) and isinstance(new.coding, TableCoding):
         coding = new.coding.model_copy(update={"origin": old.coding.origin})
         new = new.model_copy(update={"coding": coding})
-    changes = changed_settings(old.settings, new.settings)
+    changes = changed_settings(old, new.settings)
     if (was := old.rule.own) and (now := new.rule.own) and was != now:
         changes.append(f"the rule {was} had the digest {was.digest}, and {now} has {now.digest}")
     changes = changes or [
@@ -164,13 +196,3 @@ def _changes(old: Config, new: Config) -> list[str]:
         for name in ("network", "rule", "formats", "coding")
         if getattr(old, name) != getattr(new, name)
     ]
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Whoever reads `path` finds its old content or its new, never a part."""
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)

@@ -39,8 +39,17 @@ class Run:
     #: What `Settings.record` gave.
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     folder: Path | None = None
+    #: The values that nlbp chose for settings that were left out.
+    chosen: dict[str, Any] = field(default_factory=dict, repr=False)
+    #: Per layer, about the most that rate × delay can be on its data. Empty where that is unknown.
+    steady: tuple[float, ...] = field(default=(), repr=False)
     #: Sorted fingerprints of every row or word behind these weights. None where that is unknown.
     learned: NDArray[np.uint64] | None = field(default=None, repr=False)
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        """The settings as they were used: those given, and those chosen."""
+        return self.settings | self.chosen
 
     @property
     def weights(self) -> list[Reals]:

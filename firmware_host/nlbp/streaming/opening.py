@@ -1,6 +1,5 @@
 """From a trained run to a stream on any back end."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,16 +13,13 @@ from nlbp.driver.feeds import inputs_of
 from nlbp.rules import Named, with_rule
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
-from nlbp.training.plan import rates_of
+from nlbp.training.choices import rates_of
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.generators import key
-from nlbp_sim.rule import listed
 
 from .line import Line
 from .stream import Stream, layer_rates
 from .units import Units
-
-log = logging.getLogger(__name__)
 
 
 def open_stream(
@@ -47,9 +43,9 @@ def open_stream(
 ) -> Stream:
     """Go on learning from a table's run. The options are `train`'s, and by default the run's own.
 
-    The rates are those of its last epoch, and the back end is `predict`'s. The engine is the
-    pipeline if `cycles` is given, or if gateware is to learn with delays. A run that has a rule of
-    one's own needs that `rule` again.
+    The rates are those of its last epoch, or lower if the delays are now too long for those. The
+    back end is `predict`'s. The engine is the pipeline if `cycles` is given, or if gateware is to
+    learn with delays. A run that has a rule of one's own needs that `rule` again.
     """
     run = with_rule(run, rule)
     if not isinstance(run.coding, TableCoding):
@@ -58,8 +54,7 @@ def open_stream(
             "give its patterns to the `stream` of `open_backend`"
         )
     backend = backend or ("float" if run.floating else "fixed")
-    own_rates, own_delay = eta is None and layer_eta is None, max(run.rule.delays, default=0)
-    etas = rates_of(run) if own_rates else layer_rates(run.network, eta, layer_eta)
+    etas = None if eta is None and layer_eta is None else layer_rates(run.network, eta, layer_eta)
     changes: dict[str, Any] = {"momentum": momentum, "batch": batch, "weight_decay": weight_decay}
     changes = {name: value for name, value in changes.items() if value is not None}
     at_once = replace(run.rule, delays=(), error_levels=(), **changes)
@@ -82,15 +77,9 @@ def open_stream(
             folder=None,
         )
         run = replace(run, rule=hardware.settle(run, inputs, delays, levels, patterns=0))
-        if own_rates and max(run.rule.delays, default=0) > own_delay:
-            log.warning(
-                "delays of %s are longer than the run was trained with, and at its rate they may "
-                "diverge: give a lower `eta` if they do",
-                listed(run.rule.delays),
-            )
         opened = hardware.open(run, inputs)
         opened.load(run.state)
-        stream = opened.stream(etas, key(seed, "field"))
+        stream = opened.stream(etas or rates_of(run), key(seed, "field"))
         # Gateware that cannot learn such patterns says so now.
         stream.learn(nothing)
         return Stream(run, opened, stream, stack.pop_all())

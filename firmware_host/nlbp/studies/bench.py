@@ -23,6 +23,7 @@ from nlbp_sim.patterns import Text
 from nlbp_sim.rule import Rule
 from nlbp_sim.twin import FixedModel
 
+from .charts import CHART
 from .jobs import job_settings, on_board
 from .peers import Contender, best_rate, c_peers, library_rates, whole_run_rates
 from .speed_plot import plot_speed
@@ -53,6 +54,7 @@ def bench(
     run: Path | None = None,
     rule: Named | None = None,
     link: str = "uart",
+    overwrite: bool = False,
     **engine: Any,
 ) -> dict[str, Any]:
     """What `nlbp bench --json` prints. The clock is that of a build of the present sources.
@@ -61,6 +63,8 @@ def bench(
     `cycles`, `delay` and `error_levels`. A run that has a rule of one's own needs that `rule`.
     `link` is uart or usb.
     """
+    if plot:
+        CHART.check(plot, overwrite)
     job = {"board": board, "data": data, "epochs": epochs, "engine": "programmable"} | engine
     settings = job_settings(run, rule, words=words or (None if run else 1000), **job)
     plan, description = on_board(settings, link)
@@ -75,7 +79,7 @@ def bench(
     note(f"simulating {description.name}, with its link")
     per_pattern, seconds = simulate(plan, schedule, description, report.baud)
     if plot and text:
-        plot_speed(plan, text, description, plot)
+        plot_speed(plan, text, description, plot, overwrite)
 
     patterns, topology = len(plan.lessons), plan.run.network.topology
     core_rate, whole_rate = description.clock_hz / per_pattern, epochs * patterns / seconds

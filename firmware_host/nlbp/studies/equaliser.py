@@ -1,5 +1,6 @@
 """A non-linear channel, and the signal that an equaliser learns to undo it from."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from nlbp.writing import write_whole
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 
@@ -59,8 +61,9 @@ def transmit(
 
 def write_csv(path: Path | str, signal: Signal) -> None:
     """With the columns `received` and `symbol`."""
-    rows = np.column_stack(signal)
-    np.savetxt(path, rows, fmt="%.6f", delimiter=",", header="received,symbol", comments="")
+    rows, text = np.column_stack(signal), io.BytesIO()
+    np.savetxt(text, rows, fmt="%.6f", delimiter=",", header="received,symbol", comments="")
+    write_whole(path, text.getvalue())
 
 
 def rmse_over_linear(signal: Signal, predictions: Reals) -> float:

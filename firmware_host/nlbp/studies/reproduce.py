@@ -22,6 +22,8 @@ _TABLE = Purpose(
 )
 _REPORT = Purpose("a report of nlbp reproduce", beginning(rb"# Reproduction\s+\d+ epochs on `"))
 _METRICS = "train_accuracy", "test_accuracy", "error"
+#: Rates that follow the job would differ from point to point, and blur what a study compares.
+_EVEN = {"eta": 0.25, "eta_final": 0.05}
 _PAPER = {"momentum": 0.8, "nudge": "forward"}
 _RULES: dict[str, Row] = {
     "back-propagation": {"rule": "backprop"},
@@ -175,7 +177,7 @@ class _Study:
 
     def nudges(self) -> str:
         kinds = {name: {"nudge": name} for name in ("forward", "alternating", "central")}
-        rows = self._summary(kinds, {"lambda": [2.0**-n for n in range(6, -1, -1)]}, 3)
+        rows = self._summary(kinds, {"lambda": [2.0**-n for n in range(6, -1, -1)]}, 3, **_EVEN)
         return self._publish("nudges", [Panel(rows, "lambda", "train_accuracy", ["label"])])
 
     def precision(self) -> str:
@@ -192,14 +194,14 @@ class _Study:
         return self._publish(
             "precision",
             [
-                Panel(self._summary(kinds, {x: values}, 2), x, "train_accuracy", ["label"])
+                Panel(self._summary(kinds, {x: values}, 2, **_EVEN), x, "train_accuracy", ["label"])
                 for kinds, x, values in grids
             ],
         )
 
     def analog(self) -> str:
         rows = self._summary(
-            _CIRCUITS, {"mismatch": (0.0001, 0.001, 0.01, 0.1)}, 2, backend="float"
+            _CIRCUITS, {"mismatch": (0.0001, 0.001, 0.01, 0.1)}, 2, backend="float", **_EVEN
         )
         return self._publish("analog", [Panel(rows, "mismatch", "train_accuracy", ["label"])])
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from nlbp.extras import require
 from nlbp.rules import anywhere
-from nlbp.runs.folder import write_whole
 from nlbp.training.session import train
 from nlbp.training.settings import Settings
+from nlbp.writing import write_whole
 from nlbp_hdl.errors import NlbpError
 
 from .provenance import JobDigests, code_digest

@@ -1,6 +1,7 @@
 """What a user should be told about a run beyond its figures."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,22 @@ from nlbp.runs.history import Record
 from nlbp.runs.remedies import Remedies
 from nlbp.runs.run import Run
 from nlbp.tables.table import listed
+from nlbp_hdl.formats import Reals
 from nlbp_sim.backend import Backend
 from nlbp_sim.floating import FloatModel
+from nlbp_sim.patterns import Data
 from nlbp_sim.stretches import stretches
 from nlbp_sim.twin import FixedModel
 
-from .measures import loss_of_ignorance, measure
+from .measures import judge, measure
 from .plan import Plan
 from .ranges import probe_run
 from .scores import Confusion
 
 #: A loss this close to that of ignoring the inputs has not left the plateau.
 _PLATEAU = 0.97
+#: With an error below this share of the targets' variance, little is left to be learned or lost.
+_FITTED = 0.005
 _PROBED_PATTERNS = 100
 #: A network should mend at least this share of the errors that a constant answer makes.
 _LEAST_MENDED = 0.3
@@ -32,15 +37,13 @@ _QUANTISATION_LOSS, _LOSS_GAINED = 0.02, 1.1
 _SMALL_WEIGHT = 1 / 32
 
 
-def advise(plan: Plan, run: Run, history: list[Record]) -> list[str]:
+def advise(plan: Plan, run: Run, history: list[Record], outputs: Reals) -> list[str]:
+    """`outputs` are those for the training patterns."""
     if not history or not any(etas := plan.epoch(len(history)).etas):
         return []
-    advice, loss, remedies = [], history[-1].loss, Remedies.of(run.settings)
-    ignorance = loss_of_ignorance(run, plan.data.train)
-    if loss is not None and _PLATEAU * ignorance < loss < ignorance / _PLATEAU:
-        other = (
-            "a wider start, such as --init 0.5" if remedies.start else f"another {remedies.rate}"
-        )
+    advice, remedies = [], Remedies.of(run.flags)
+    if _ignores_inputs(run, plan.data.train, outputs):
+        other = "a wider --init" if remedies.start else f"another {remedies.rate}"
         advice.append(
             "the run has stayed on the plateau, where the network ignores its inputs: "
             f"try {other}, or more --epochs"
@@ -51,10 +54,31 @@ def advise(plan: Plan, run: Run, history: list[Record]) -> list[str]:
             "if learning suffers, raise --iterations or --tolerance"
         )
     if not run.floating:
-        layers = probe_run(run, plan.data.train, etas, _PROBED_PATTERNS)
+        # A falling rate is meant to end where few updates are left, so the first one is tried.
+        layers = probe_run(run, plan.data.train, plan.epoch(1).etas, _PROBED_PATTERNS)
+        if judge(run, plan.data.train, outputs).error < _FITTED * _variance(plan.data.train):
+            layers = [replace(layer, lost_change=0.0) for layer in layers]
         advice += [line for layer in layers for line in layer.advice(remedies)]
         advice += _lost_decay(run, etas, len(plan.lessons))
     return advice
+
+
+def _variance(data: Data) -> float:
+    assert data.patterns.targets is not None
+    return float(data.patterns.targets.var(axis=0, dtype=np.float64).sum())
+
+
+def _ignores_inputs(run: Run, data: Data, outputs: Reals) -> bool:
+    """Whether it does about as well as a constant answer, and hardly differs from one."""
+    targets = data.patterns.targets
+    assert targets is not None
+    constant = np.broadcast_to(targets.mean(axis=0, dtype=np.float64), targets.shape)
+    got, ignorant = judge(run, data, outputs), judge(run, data, constant)
+    guessed = ignorant.accuracy or 0.0
+    if (got.accuracy or 0.0) - guessed > _LEAST_MENDED * (1 - guessed):
+        return False
+    steady = outputs.var(axis=0).sum() < (1 - _PLATEAU) * _variance(data)
+    return bool(steady and got.loss > _PLATEAU * ignorant.loss)
 
 
 def _lost_decay(run: Run, etas: Sequence[float], patterns: int) -> Iterator[str]:

@@ -71,6 +71,7 @@ Listed = BeforeValidator(_listed)
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 Amount = Annotated[float, Field(ge=0)]
+Amounts = Annotated[tuple[Amount, ...], Listed, Field(min_length=1)]
 PerLayer = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Listed, Field(min_length=1)]
 Columns = Annotated[str | tuple[str, ...], BeforeValidator(column_names)]
 Sizes = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Listed, AfterValidator(_layers)]

@@ -3,21 +3,23 @@
 `Settings` is all of them at once. A field that two groups need is in a base that they share.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     field_serializer,
     field_validator,
 )
 
 from .fields import (
     Amount,
+    Amounts,
     Columns,
     Count,
     Folded,
@@ -29,8 +31,10 @@ from .fields import (
     rule_or_name,
 )
 
+if TYPE_CHECKING:
+    from nlbp_sim.network import Network
+
 MAX_EPOCHS = 1_000_000
-FIRST_ETA, LAST_ETA = 0.25, 0.05
 
 BackendName = Literal["rtl", "board", "fixed", "float"]
 GATEWARE = ("rtl", "board")
@@ -49,6 +53,13 @@ class Group(BaseModel):
         """A checked copy with some fields changed."""
         return type(self)(**dict(self) | changes)
 
+    def completed(self, chosen: Mapping[str, Any]) -> Self:
+        """With the values that nlbp chose. Each is checked alone, and not against the others."""
+        fields: dict[str, Any] = type(self).model_fields
+        kinds: dict[str, Any] = {n: Annotated[fields[n].annotation, fields[n]] for n in chosen}
+        checked = {n: TypeAdapter(kinds[n]).validate_python(value) for n, value in chosen.items()}
+        return self.model_copy(update=checked)
+
     def given(self, name: str) -> bool:
         """Whether a field differs from its default."""
         return bool(getattr(self, name) != type(self).model_fields[name].default)
@@ -64,12 +75,8 @@ class Encoded(Group):
     )
 
 
-class _Momentum(Group):
-    momentum: float = option("Learning", "X", "The share of each step that the next keeps.", 0.0)
-
-
 #: The fields of those bases.
-SHARED = {*Seeded.model_fields, *Encoded.model_fields, *_Momentum.model_fields}
+SHARED = {*Seeded.model_fields, *Encoded.model_fields}
 
 
 class CurveSettings(Encoded):
@@ -108,7 +115,6 @@ class NetworkSettings(Group):
     tolerance: float | None = option(
         "Network", "X", "A relaxation ends when no unit moves further.", shown="1/64"
     )
-    init: Amount | None = option("Network", "X", "Start weights uniform in ±X.", shown="0.5/√n")
     from_: Path | None = option("Network", "DIR|FILE.onnx", "Go on from a trained network.")
 
     @property
@@ -117,7 +123,7 @@ class NetworkSettings(Group):
         return self.from_ is not None and self.from_.suffix.lower() == ".onnx"
 
 
-class RuleSettings(_Momentum):
+class RuleSettings(Group):
     """How an error becomes a step."""
 
     rule: Annotated[Any, BeforeValidator(rule_or_name)] = option(
@@ -129,10 +135,11 @@ class RuleSettings(_Momentum):
     nudge: Annotated[Literal["alternating", "forward", "central"], Folded] = option(
         "Learning", "NAME", "The nudge's sign: alternating, forward or central.", "alternating"
     )
-    lambda_: Positive | None = option("Learning", "X", "The nudge's size, λ.", shown="0.125")
+    lambda_: Positive | None = option("Learning", "X", "The nudge's size, λ.", shown="by the job")
     alpha: Annotated[tuple[Positive, ...], Listed, Field(min_length=1)] | None = option(
         "Learning", "X[,X…]", "α, or one per layer, so that λ = η / α."
     )
+    momentum: float = option("Learning", "X", "The share of each step that the next keeps.", 0.0)
     weight_decay: Amount = option(
         "Learning", "X", "Each step shrinks a weight by X times its layer's rate.", 0.0
     )
@@ -145,8 +152,8 @@ class RuleSettings(_Momentum):
     error_levels: PerLayer | None = option(
         "Learning", "K[,K…]", "Round each layer's δ to K powers of two; 0 for no rounding."
     )
-    rounding: Annotated[Literal["nearest", "stochastic"], Folded] = option(
-        "Hardware", "nearest|stochastic", "How updates are rounded.", "nearest"
+    rounding: Annotated[Literal["nearest", "stochastic"] | None, Folded] = option(
+        "Hardware", "nearest|stochastic", "How updates are rounded.", shown="by --weight-bits"
     )
 
     @field_serializer("rule", when_used="json")
@@ -154,30 +161,52 @@ class RuleSettings(_Momentum):
         return value if isinstance(value, str) else f"(Python):{value}"
 
 
-class Schedule(Seeded, _Momentum):
+class Schedule(Seeded):
     """The epochs, with their rates and their random choices."""
 
     eta: Amount | None = option(
-        "Learning", "X", "The rate η. Each layer divides it by √n.", shown="0.25, falling to 0.05"
+        "Learning",
+        "X",
+        "The rate η. Each layer divides it by √n.",
+        shown="each layer's, by the job",
     )
     eta_final: Positive | None = option("Learning", "X", "η falls geometrically to this.")
-    layer_eta: Annotated[tuple[Amount, ...], Listed] | None = option(
+    layer_eta: Amounts | None = option(
         "Learning", "X,X…", "Each layer's rate as it is, input side first. 0 freezes a layer."
+    )
+    layer_eta_final: Amounts | None = option(
+        "Learning", "X,X…", "Each layer's rate falls geometrically to this."
     )
     epochs: Annotated[int, Field(ge=0, le=MAX_EPOCHS)] = option(
         "Learning", "N", "Passes over the data.", 10
     )
+    init: Amounts | None = option(
+        "Network",
+        "X[,X…]",
+        "Start weights uniform in ±X, or each layer's.",
+        shown="by the job; 0.5/√n if a rate is given",
+    )
+
+    def etas(self, network: "Network", epoch: int) -> tuple[float, ...]:
+        """The layers' rates in epoch 1, 2, …"""
+        if not self.layer_eta:
+            return network.per_layer(self.eta_in(epoch))
+        lasts = self.layer_eta_final or self.layer_eta
+        return tuple(
+            self._between(*ends, epoch) for ends in zip(self.layer_eta, lasts, strict=True)
+        )
+
+    def last_etas(self, network: "Network") -> tuple[float, ...]:
+        return self.etas(network, max(1, self.epochs))
 
     def eta_in(self, epoch: int) -> float:
-        """The rate of epoch 1, 2, …: η, or the largest of the layers' own."""
-        if self.layer_eta:
-            return max(self.layer_eta)
-        first, last = self.eta, self.eta_final
-        if first is None:
-            # Momentum μ multiplies every step by 1 / (1 − μ) in the end.
-            first = FIRST_ETA * (1 - self.momentum)
-            last = last or LAST_ETA * (1 - self.momentum)
-        if not last:
+        """η, or the largest of the layers' own rates."""
+        firsts = self.layer_eta or (self.eta or 0.0,)
+        lasts = (self.layer_eta_final or firsts) if self.layer_eta else (self.eta_final,)
+        return max(self._between(*ends, epoch) for ends in zip(firsts, lasts, strict=True))
+
+    def _between(self, first: float, last: float | None, epoch: int) -> float:
+        if not (first and last):
             return first
         return first * (last / first) ** ((epoch - 1) / max(1, self.epochs - 1))
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from math import isfinite
+from math import inf, isfinite
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from .plan import Plan
 
 CHECKPOINT_SECONDS = 10.0
 _MOST_HALVINGS = 12
+#: A run that keeps more than this share of its starting loss has learned little.
+_CLOSE = 0.9
 #: Epochs that go to the back end at once when nothing needs the weights in between.
 _MOST_AT_ONCE = 1024
 
@@ -45,11 +47,6 @@ class Loop:
         self._best = checkpoint.best if checkpoint else None
         #: The weights after the last epoch of the history, if they have been read.
         self._state = checkpoint.state if checkpoint else None
-        self._best_epoch = min(
-            (record for record in self.history if record.test_loss is not None),
-            key=lambda record: record.test_loss or 0.0,
-            default=None,
-        )
         # A board would spend longer sending its weights than learning them.
         cheap = settings.monitor == "auto" and backend_name != "board"
         self._monitors = settings.watches or settings.monitor == "on" or cheap
@@ -57,6 +54,13 @@ class Loop:
         self._judge = backend
         if backend_name in GATEWARE:
             self._judge = FixedModel(plan.run.network, plan.run.rule, plan.run.formats)
+        #: The held-out loss after each epoch, with that of a trained start as epoch 0's.
+        self._losses = {r.epoch: r.test_loss for r in self.history if r.test_loss is not None}
+        if settings.patience and plan.run.weights and plan.data.test:
+            backend.load(plan.run.state)
+            start = backend.state()
+            self._losses = {0: self._measure(start, plan.data.test).loss} | self._losses
+            self._best = self._best or start
         if checkpoint:
             backend.load(checkpoint.state)
         else:
@@ -83,7 +87,26 @@ class Loop:
             self._checkpoint()
         if self._best:
             self._backend.load(self._best)
+        elif self._plan.guards_start and self.history and (kept := self._better_start(state)):
+            return kept
         return self._best or state, self._reason()
+
+    def _better_start(self, end: State) -> tuple[State, str] | None:
+        """The starting weights, if they do better on what was to be learned.
+
+        Where that is close, the held-out patterns decide.
+        """
+        plan = self._plan
+        parts = [plan.lessons, *filter(None, [plan.data.test])]
+        after = [self._measure(end, part) for part in parts]
+        plan.start(self._backend)
+        start = self._backend.state()
+        before = [self._measure(start, part) for part in parts]
+        close = after[0].loss > _CLOSE * before[0].loss
+        if not (before[0].beats(after[0]) or (close and before[-1].beats(after[-1]))):
+            self._backend.load(end)
+            return None
+        return start, "the run did not improve on the starting weights, which are kept"
 
     def _read_state(self) -> State:
         self._state = self._state or self._backend.state()
@@ -105,9 +128,10 @@ class Loop:
         ):
             if limit and norm is not None and norm < limit:
                 return f"{name} fell below {limit:g}"
-        best = self._best_epoch
-        if settings.patience and best and last.epoch - best.epoch >= settings.patience:
-            return f"the held-out loss was lowest after epoch {best.epoch}, whose weights are kept"
+        best = min(self._losses, key=self._losses.__getitem__, default=last.epoch)
+        if settings.patience and last.epoch - best >= settings.patience:
+            when = f"after epoch {best}" if best else "at the start"
+            return f"the held-out loss was lowest {when}, whose weights are kept"
         return None
 
     def _queue_epochs(self, count: int) -> None:
@@ -130,14 +154,14 @@ class Loop:
         record = with_measures(record, train, test)._replace(
             change=_norm(changes), gradient_norm=self._gradient_norm(record, changes, before)
         )
-        best, best_epoch = self._best, self._best_epoch
-        lowest = best_epoch.test_loss if best_epoch else None
-        if self._settings.patience and test and (lowest is None or test.loss < lowest):
-            best, best_epoch = after, record
+        best = self._best
+        if self._settings.patience and test:
+            best = after if test.loss < min(self._losses.values(), default=inf) else best
+            self._losses[record.epoch] = test.loss
         # Ctrl-C between these would leave a checkpoint whose weights and history disagree.
         self._state = None
         self.history.append(record)
-        self._best, self._best_epoch, self._state = best, best_epoch, after
+        self._best, self._state = best, after
         self._on_epoch(record)
 
     def _step(self, share: float) -> tuple[Record, State, Measures]:
@@ -200,7 +224,7 @@ class Loop:
     def _record(self, report: EpochReport, share: float, seconds: float) -> Record:
         number, patterns = len(self.history) + 1, len(self._plan.lessons)
         if not isfinite(report.squared_error):
-            rate = Remedies.of(self._plan.run.settings).rate
+            rate = Remedies.of(self._plan.run.flags).rate
             raise NlbpError(f"training diverged in epoch {number}: lower {rate}")
         return Record._make(
             [

@@ -1,6 +1,5 @@
 """How well a back end's present weights do."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +25,12 @@ class Measures(NamedTuple):
     error: float
     entropic_error: float | None
     loss: float
+
+    def beats(self, other: "Measures") -> bool:
+        """By the accuracy, where that differs."""
+        if self.accuracy is None or other.accuracy is None or self.accuracy == other.accuracy:
+            return not other.loss <= self.loss
+        return self.accuracy > other.accuracy
 
 
 def entropic_error(curve: Curve, targets: Reals, outputs: Reals) -> float:
@@ -57,11 +62,3 @@ def judge(run: Run, data: Data, outputs: Reals) -> Measures:
 
 def measure(run: Run, backend: Backend, data: Data) -> Measures:
     return judge(run, data, outputs_of(backend, data))
-
-
-def loss_of_ignorance(run: Run, data: Data) -> float:
-    """The loss of a network that gives every pattern the mean target."""
-    targets = data.patterns.targets
-    assert targets is not None
-    mean = np.broadcast_to(targets.mean(axis=0, dtype=np.float64), targets.shape)
-    return judge(replace(run, coding=None), data, mean).loss

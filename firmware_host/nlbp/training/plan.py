@@ -2,18 +2,19 @@
 
 import logging
 from dataclasses import dataclass, replace
-from math import inf
 from pathlib import Path
 
 import numpy as np
 
 from nlbp.backends import Hardware
 from nlbp.driver.feeds import inputs_of
+from nlbp.exchange import refuse_foreign_model
 from nlbp.rules import rule_fields
 from nlbp.runs.curves import SampledCurve
 from nlbp.runs.files import digest, load_run
-from nlbp.runs.run import Run
+from nlbp.runs.run import AnyCoding, Run
 from nlbp.tables import TableCoding
+from nlbp.tables.series import Windows
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_sim.backend import Backend, Epoch, State
@@ -27,12 +28,12 @@ from nlbp_sim.stretches import stretches
 
 from .activation import choose_curve
 from .balance import balanced
+from .choices import bounds_of, with_rates
+from .choices import rates_of as rates_of
 from .data_settings import DataSettings
-from .datasets import Dataset, load_dataset
+from .datasets import Dataset, after_import, load_dataset
 from .fields import flag
 from .groups import (
-    FIRST_ETA,
-    LAST_ETA,
     AnalogSettings,
     CurveSettings,
     Group,
@@ -40,40 +41,13 @@ from .groups import (
     RuleSettings,
     Schedule,
 )
+from .rates import MOST_NARROW_BITS
+from .resuming import Begun
 from .settings import Settings
 
 log = logging.getLogger(__name__)
 
 HIDDEN = (80,)
-#: Starting weights are uniform in ± this / √n.
-START = 0.5
-#: Late updates overshoot. The equaliser diverges once η times its longest delay nears twice this.
-_ETA_TIMES_DELAY = 3.3
-
-
-def _etas(schedule: Schedule, network: Network, epoch: int) -> tuple[float, ...]:
-    return schedule.layer_eta or network.per_layer(schedule.eta_in(epoch))
-
-
-def rates_of(run: Run) -> tuple[float, ...]:
-    """The layers' rates in a run's last epoch."""
-    schedule = Schedule(**{n: run.settings[n] for n in Schedule.model_fields if n in run.settings})
-    return _etas(_for_delays(schedule, run), run.network, max(1, schedule.epochs))
-
-
-def steady_eta(run: Run) -> float:
-    """About the highest η that late updates bear. Only a linear output's error has no bound."""
-    late = run.rule.delays and not run.network.output
-    return _ETA_TIMES_DELAY / run.rule.delays[0] if late else inf
-
-
-def _for_delays(schedule: Schedule, run: Run) -> Schedule:
-    """Where no rate was given, long delays lower the usual ones."""
-    share = steady_eta(run) / FIRST_ETA
-    if schedule.eta is not None or schedule.layer_eta or share >= 1:
-        return schedule
-    rates = {"eta": share * FIRST_ETA, "eta_final": schedule.eta_final or share * LAST_ETA}
-    return schedule.model_copy(update=rates)
 
 
 @dataclass(frozen=True)
@@ -86,24 +60,24 @@ class Plan:
     #: The patterns of an epoch: the training ones, with repeats under --balance.
     lessons: Data
     schedule: Schedule
-    #: The bound of every starting weight, if --init gave one.
-    init: float | None
     #: Whether a series' windows are learned in random order.
     shuffled: bool
     balanced: bool
 
     def epoch(self, number: int, share: float = 1.0) -> Epoch:
-        etas = _etas(self.schedule, self.run.network, number)
+        etas = self.schedule.etas(self.run.network, number)
         return Epoch(self.schedule.seed, self.run.epochs + number, (*(share * x for x in etas),))
 
     def start(self, backend: Backend) -> None:
-        network, init = self.run.network, self.init
         if self.run.weights:
             backend.load(self.run.state)
-        elif init is None:
-            backend.draw(self.schedule.seed, network.per_layer(START))
         else:
-            backend.draw(self.schedule.seed, [init] * network.topology.layers)
+            backend.draw(self.schedule.seed, bounds_of(self.run, self.schedule))
+
+    @property
+    def guards_start(self) -> bool:
+        """Whether the start is kept if it is the better. So it is where nlbp chose the rates."""
+        return bool(self.run.weights) and bool(self.run.chosen.keys() & {"eta", "layer_eta"})
 
     @property
     def digests(self) -> dict[str, str]:
@@ -115,19 +89,66 @@ class Plan:
         }
 
 
-def make_plan(settings: Settings, hardware: Hardware, data: Dataset | None = None) -> Plan:
-    """`data` replaces what the settings name."""
+def make_plan(
+    settings: Settings, hardware: Hardware, data: Dataset | None = None, begun: Begun | None = None
+) -> Plan:
+    """`data` replaces what the settings name. A run that has `begun` keeps what was chosen then."""
+    record, chosen = settings.record(), begun.config.chosen if begun else {}
+    settings = settings.completed(chosen)
+    source, shape = settings.only(DataSettings), settings.only(NetworkSettings)
+    bits = {"weight_bits": settings.weight_bits, "table_size": settings.table_size}
+    run, data = _start(settings, hardware.formats(Formats(), **bits), data, begun)
+    lessons = balanced(source, data) if source.balance else data.train
+    formats = hardware.formats(run.formats, **bits)
+    if not settings.rounding:
+        narrow = formats.weight_bits <= MOST_NARROW_BITS and hardware.rounds_at_random
+        chosen = chosen | {"rounding": "stochastic" if narrow else "nearest"}
+        settings = settings.completed(chosen)
+    run = replace(
+        run,
+        network=replace(run.network, **_given(shape, "iterations", "tolerance")),
+        rule=make_rule(settings.only(RuleSettings), len(lessons)),
+        formats=formats,
+        floating=settings.backend == "float",
+        analog=_analog(settings.only(AnalogSettings)),
+        settings=record,
+        folder=None,
+        chosen=chosen,
+        learned=data.learned if settings.epochs or not run.folder else run.learned,
+    )
+    delays, levels = settings.delay, settings.error_levels
+    if levels and len(levels) == 1:
+        levels *= run.network.topology.layers
+    if begun:
+        delays = begun.config.rule.delays or delays
+    run = replace(run, rule=hardware.settle(run, inputs_of(lessons), delays, levels, len(lessons)))
+    schedule = settings.only(Schedule)
+    _check_counts(schedule, run.network)
+    in_order = isinstance(lessons, Windows) and not source.shuffle
+    run, schedule = with_rates(run, schedule, lessons, in_order, settings.lambda_)
+    plan = Plan(run, data, lessons, schedule, source.shuffle, source.balance)
+    check_rates(plan)
+    if settings.patience and data.test is None:
+        raise NlbpError("--patience watches the held-out loss, so it needs --test")
+    return plan
+
+
+def _start(
+    settings: Settings, formats: Formats, data: Dataset | None, begun: Begun | None
+) -> tuple[Run, Dataset]:
+    """The network, with any weights of --from, and its data."""
     source, shape = settings.only(DataSettings), settings.only(NetworkSettings)
     curve = settings.only(CurveSettings)
-    bits = {"weight_bits": settings.weight_bits, "table_size": settings.table_size}
-    floating = settings.backend == "float"
     if shape.from_ is None:
-        run, data = _fresh(shape, choose_curve(curve), source, data)
-    elif shape.imports:
+        coding = begun.config.coding if begun else None
+        return _fresh(shape, choose_curve(curve), source, data, coding)
+    if shape.imports:
         from .adopt import adopt
 
-        run, data = adopt(shape.from_, source, hardware.formats(Formats(), **bits), floating)
+        run, data = adopt(shape.from_, source, formats, settings.backend == "float")
+        data = after_import(data)
     else:
+        refuse_foreign_model(shape.from_)
         run = load_run(shape.from_)
         if run.rule.own and not settings.given("rule"):
             log.warning(
@@ -137,31 +158,8 @@ def make_plan(settings: Settings, hardware: Hardware, data: Dataset | None = Non
         data = data or load_dataset(
             source, run.network.output or run.network.activation, run.coding, run
         )
-    if shape.from_:
-        _check_agrees(shape, curve, run.network)
-    lessons = balanced(source, data) if source.balance else data.train
-    network = replace(run.network, **_given(shape, "iterations", "tolerance"))
-    run = replace(
-        run,
-        network=network,
-        rule=make_rule(settings.only(RuleSettings), len(lessons)),
-        formats=hardware.formats(run.formats, **bits),
-        floating=floating,
-        analog=_analog(settings.only(AnalogSettings)),
-        settings=settings.record(),
-        folder=None,
-    )
-    levels = settings.error_levels
-    if levels and len(levels) == 1:
-        levels *= network.topology.layers
-    rule = hardware.settle(run, inputs_of(data.train), settings.delay, levels, len(lessons))
-    run = replace(run, rule=rule)
-    schedule = _for_delays(settings.only(Schedule), run)
-    plan = Plan(run, data, lessons, schedule, shape.init, source.shuffle, source.balance)
-    check_rates(plan)
-    if settings.patience and data.test is None:
-        raise NlbpError("--patience watches the held-out loss, so it needs --test")
-    return plan
+    _check_agrees(shape, curve, run.network)
+    return replace(run, coding=data.coding), data
 
 
 def make_rule(settings: RuleSettings, patterns: int) -> Rule:
@@ -173,7 +171,7 @@ def make_rule(settings: RuleSettings, patterns: int) -> Rule:
         alpha=alpha[0] if alpha and len(alpha) == 1 else alpha,
         momentum=settings.momentum,
         batch=patterns if settings.batch == "all" else min(settings.batch, patterns),
-        rounding=settings.rounding,
+        rounding=settings.rounding or "nearest",
         weight_decay=settings.weight_decay,
         **_given(settings, "lambda_"),
     )
@@ -184,9 +182,13 @@ def _given(settings: Group, *names: str) -> dict:
 
 
 def _fresh(
-    settings: NetworkSettings, curve: Curve, source: DataSettings, data: Dataset | None
+    settings: NetworkSettings,
+    curve: Curve,
+    source: DataSettings,
+    data: Dataset | None,
+    coding: AnyCoding,
 ) -> tuple[Run, Dataset]:
-    data = data or load_dataset(source, curve)
+    data = data or load_dataset(source, curve, coding)
     hidden = HIDDEN if settings.hidden is None else settings.hidden
     linear = isinstance(data.coding, TableCoding) and data.coding.regression
     sizes = data.coding.inputs, *hidden, data.coding.output_count
@@ -229,12 +231,22 @@ def _analog(settings: AnalogSettings) -> Analog | None:
     )
 
 
+def _check_counts(schedule: Schedule, network: Network) -> None:
+    layers = len(network.layers)
+    for name, what in ("layer_eta", "rates"), ("layer_eta_final", "rates"), ("init", "bounds"):
+        count = len(getattr(schedule, name) or ())
+        if count not in (0, layers) and (name, count) != ("init", 1):
+            raise NlbpError(f"{flag(name)} has {count} {what} for {layers} layers")
+    for first, last in zip(schedule.layer_eta or (), schedule.layer_eta_final or (), strict=False):
+        if bool(first) != bool(last):
+            raise NlbpError(
+                "a layer's rate can be 0 in --layer-eta and --layer-eta-final, or in neither"
+            )
+
+
 def check_rates(plan: Plan) -> None:
     """Refuse now what the last epoch would refuse."""
-    run, layer_eta = plan.run, plan.schedule.layer_eta
-    layers = run.network.topology.layers
-    if layer_eta and len(layer_eta) != layers:
-        raise NlbpError(f"--layer-eta has {len(layer_eta)} rates for {layers} layers")
+    run = plan.run
     quantiser = Quantiser(run.network, run.rule, run.formats)
     for number in 1, max(1, plan.schedule.epochs):
         etas = plan.epoch(number).etas

@@ -43,7 +43,7 @@ class LayerRanges:
             "h": f"{smaller}, or scale the curve" if self.steep_at_ends else None,
             "ε": flags.smaller_nudge,
             "δ": flags.smaller_nudge,
-            "weights": f"lower {either(flags.rate, '--epochs')}"
+            "weights": f"lower {either(flags.rate, flags.length)}"
             + f", or raise {flags.width}" * bool(flags.width),
         }
         lines = [

@@ -2,30 +2,28 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from nlbp.runs.files import read_config
-from nlbp.runs.folder import changed_settings, numbered_folders
-from nlbp.tables import TableCoding
+from nlbp.runs.files import Config, read_config
+from nlbp.runs.folder import changed_settings, numbered_folders, under_way
 from nlbp_hdl.errors import NlbpError
 
 from .settings import Settings
 
 
-def as_begun(settings: Settings, runs: Path) -> Settings:
-    """Release 1 took every column of numbers for an input, and mapped no curve."""
+class Begun(NamedTuple):
+    folder: Path
+    config: Config
+
+
+def begun_with(settings: Settings, runs: Path) -> Begun | None:
+    """The run in --out, or else the latest in `runs`, if these settings began it."""
     record = settings.record()
-    for folder in [settings.out] if settings.out else numbered_folders(runs):
+    sources = () if settings.out else ("data", "words", "test", "from_", "activation")
+    for folder in map(under_way, [settings.out] if settings.out else numbered_folders(runs)):
         with suppress(NlbpError):
             config = read_config(folder)
-            if changed_settings(config.settings, record) or (
-                not settings.out and config.settings.get("data") != record["data"]
-            ):
-                continue
-            if "activation_mapping" in config.settings:
-                break  # a later release began it
-            if isinstance(settings.activation, Path):
-                settings = settings.replace(activation_mapping="off")
-            if isinstance(config.coding, TableCoding) and not (settings.inputs or settings.ignore):
-                settings = settings.replace(inputs=config.coding.input_columns)
-            break
-    return settings
+            moved = any(config.settings.get(name) != record[name] for name in sources)
+            if not (moved or changed_settings(config, record)):
+                return Begun(folder, config)
+    return None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nlbp.tables import TableCoding
 from nlbp.tables.series import pieces
 from nlbp_hdl.formats import Reals
-from nlbp_sim.patterns import Patterns
+from nlbp_sim.patterns import Data, Patterns
 
 from .datasets import Dataset
 
@@ -76,8 +76,7 @@ def table_scores(
         assert patterns.targets is not None
         fits = {f"{part}_rmse": outputs}
         if linear is not None:
-            fitted = [piece.dense() @ linear[1:] for piece in pieces(patterns, coding.inputs)]
-            fits[f"linear_{part}_rmse"] = np.concatenate(fitted) + linear[0]
+            fits[f"linear_{part}_rmse"] = _fitted(linear, patterns)
         for name, found in fits.items():
             errors = (found - patterns.targets) / [target.scale for target in coding.quantities]
             squares = np.mean(errors**2, axis=0)
@@ -85,6 +84,17 @@ def table_scores(
             for target, square in zip(coding.target_columns, squares, strict=True):
                 each[target][name] = float(np.sqrt(square))
     return scores | {"per_target": each}, None
+
+
+def linear_error(train: Data, test: Data) -> float:
+    """A linear fit's ½ Σ (ζ − V)² per pattern, in the network's units."""
+    assert test.patterns.targets is not None
+    errors = _fitted(_least_squares(train.patterns), test.patterns) - test.patterns.targets
+    return float(np.sum(errors**2) / 2 / len(test))
+
+
+def _fitted(linear: Reals, data: Patterns) -> Reals:
+    return np.concatenate([p.dense() @ linear[1:] for p in pieces(data, data.inputs)]) + linear[0]
 
 
 def _least_squares(data: Patterns) -> Reals:

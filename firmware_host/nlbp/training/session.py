@@ -20,13 +20,16 @@ from nlbp.runs.folder import RunFolder, check_vacant, numbered_folder, open_fold
 from nlbp.runs.history import Record
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
+from nlbp_hdl.formats import Reals
 from nlbp_hdl.job import SATURATIONS
 from nlbp_sim.backend import Backend, EpochReport
 from nlbp_sim.curves import Curve
 from nlbp_sim.twin import FixedModel
 
 from .advice import advise, costly_quantisation, quantisation_cost, weak_classes
+from .behind import behind_linear
 from .checked import Checked
+from .choices import as_flags
 from .cycles import cycles_per_pattern
 from .datasets import Dataset
 from .groups import GATEWARE, FolderSettings, HardwareSettings, MonitorSettings
@@ -34,7 +37,7 @@ from .loop import Loop, with_measures
 from .measures import Measures, judge, measure
 from .pieces import in_pieces
 from .plan import Plan, make_plan
-from .resuming import as_begun
+from .resuming import begun_with
 from .scores import Confusion, table_scores
 from .setback import setback
 from .settings import Settings
@@ -44,6 +47,7 @@ log = logging.getLogger(__name__)
 
 RUNS = Path("runs")
 _SAMPLE_WORDS = 8
+_FACTS = "target", "target_columns", "group", "split", "test_patterns"
 
 
 @dataclass(frozen=True)
@@ -81,9 +85,8 @@ def train_on(
     with ExitStack() as stack:
         warnings = stack.enter_context(gathered_warnings())
         hardware = Hardware.of(settings.only(HardwareSettings))
-        if store and settings.resume:
-            settings = as_begun(settings, RUNS)
-        plan = make_plan(settings, stack.enter_context(hardware), data)
+        begun = begun_with(settings, RUNS) if store and settings.resume else None
+        plan = make_plan(settings, stack.enter_context(hardware), data, begun)
         run, running = plan.run, _RunningError()
         verifies = settings.verify and settings.backend in GATEWARE
         backend = _open(plan, hardware, verifies, running)
@@ -106,8 +109,10 @@ def train_on(
             epochs=run.epochs + len(history),
             folder=folder.path if folder else None,
         )
-        summary, confusion, end = _summarise(plan, run, hardware, backend, history)
-        advice = advise(plan, run, history)
+        outputs = backend.outputs(plan.data.train)
+        summary, confusion, end = _summarise(plan, run, hardware, backend, history, outputs)
+        advice = advise(plan, run, history, outputs)
+        advice += behind_linear(plan, summary) if history else ()
         advice += costly_quantisation(cost) if cost else ()
         advice += setback(plan, end, len(history)) if history else ()
         advice += weak_classes(plan, confusion) if confusion and run.epochs else ()
@@ -191,14 +196,18 @@ def _plots(
 
 
 def _summarise(
-    plan: Plan, run: Run, hardware: Hardware, backend: Backend, history: list[Record]
+    plan: Plan,
+    run: Run,
+    hardware: Hardware,
+    backend: Backend,
+    history: list[Record],
+    train_outputs: Reals,
 ) -> tuple[dict[str, Any], Confusion | None, Measures]:
     """The figures, the classes' confusion, and the measures on what was learned.
 
     Also fills in the last record's measures, if the monitor was off.
     """
     data = plan.data
-    train_outputs = backend.outputs(data.train)
     train, test, test_outputs = judge(run, data.train, train_outputs), None, None
     if data.test:
         test_outputs = backend.outputs(data.test)
@@ -212,9 +221,15 @@ def _summarise(
         "network": str(run.network.topology),
         "epochs": len(history),
         "patterns": len(data.train),
+        "patterns_per_epoch": len(plan.lessons),
         "engine": hardware.engine,
         "delays": list(delays),
         "error_levels": list(levels),
+        "lambda": None if run.rule.alpha or run.rule.kind == "backprop" else run.rule.lambda_,
+        "layer_etas": list(plan.epoch(1).etas),
+        "final_layer_etas": list(plan.schedule.last_etas(run.network)),
+        "rounding": run.rule.rounding,
+        "chosen": as_flags(run.chosen),
         "train_accuracy": train.accuracy,
         "test_accuracy": test.accuracy if test else None,
         "error": train.error,
@@ -233,7 +248,7 @@ def _summarise(
     if run.rule.own:
         summary["rule"] = run.rule.own.record
     learned = train if plan.lessons is data.train else measure(run, backend, plan.lessons)
-    return summary | dict(data.facts) | scores, confusion, learned
+    return summary | dict.fromkeys(_FACTS) | dict(data.facts) | scores, confusion, learned
 
 
 def _curve(curve: Curve) -> dict[str, Any] | None:

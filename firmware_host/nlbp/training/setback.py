@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from nlbp.tables.series import Windows
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.backend import StreamingBackend
 from nlbp_sim.floating import FloatModel
+from nlbp_sim.patterns import Data
 from nlbp_sim.twin import FixedModel
 
 from .fields import flag
@@ -24,25 +27,25 @@ _MOST_UPDATES = 300_000_000
 
 def setback(plan: Plan, end: Measures, epochs: int) -> Iterator[str]:
     """`end` measures the final weights on what they were to learn."""
-    start = _trial(plan, 0)
+    start = trial(plan, 0, plan.lessons)
     if not (change := _worsening(plan, start, end)):
         return
-    remedy = "Try fewer --epochs"
+    remedy = ". Try fewer --epochs" * (epochs > 1)
     weights = sum(m.units * m.columns for m in plan.run.network.topology.matrices)
     for share in _SHARES:
         rates = _lower_rates(plan.schedule, share)
-        gentler = replace(plan, schedule=plan.schedule.replace(**rates))
+        gentler = replace(plan, schedule=plan.schedule.completed(rates))
         try:
             check_rates(gentler)
         except NlbpError:
             break  # it rounds to zero
         flags = " ".join(f"{flag(name)} {value}" for name, value in rates.items())
-        remedy = f"Try a lower rate, such as {flags}"
+        remedy = f". Try a lower rate, such as {flags}"
         if epochs * len(plan.lessons) * weights > _MOST_UPDATES:
             break
-        if not _worsening(plan, start, _trial(gentler, epochs)):
+        if not _worsening(plan, start, trial(gentler, epochs, plan.lessons)):
             break
-    yield f"the run ended worse than it began: its training {change}. {remedy}"
+    yield f"the run ended worse than it began: its training {change}{remedy}"
 
 
 def _worsening(plan: Plan, start: Measures, end: Measures) -> str | None:
@@ -57,14 +60,12 @@ def _worsening(plan: Plan, start: Measures, end: Measures) -> str | None:
 
 def _lower_rates(schedule: Schedule, share: float) -> dict[str, str]:
     """As the command line spells them."""
-    name = "layer_eta" if schedule.layer_eta else "eta"
-    rates = {name: schedule.layer_eta or (schedule.eta_in(1),)}
-    if schedule.eta_final:
-        rates["eta_final"] = (schedule.eta_final,)
+    names = "eta", "eta_final", "layer_eta", "layer_eta_final"
+    rates = {name: np.ravel(each) for name in names if (each := getattr(schedule, name))}
     return {name: ",".join(f"{share * x:.2g}" for x in each) for name, each in rates.items()}
 
 
-def _trial(plan: Plan, epochs: int) -> Measures:
+def trial(plan: Plan, epochs: int, data: Data) -> Measures:
     """On a model of the host's, whose weights are then thrown away."""
     run = plan.run
     model: StreamingBackend = (
@@ -76,4 +77,4 @@ def _trial(plan: Plan, epochs: int) -> Measures:
         model = InPieces(model, run.rule, plan.shuffled)
     plan.start(model)
     list(model.train(plan.lessons, [plan.epoch(number + 1) for number in range(epochs)]))
-    return measure(run, model, plan.lessons)
+    return measure(run, model, data)

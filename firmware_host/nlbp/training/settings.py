@@ -62,7 +62,8 @@ class Settings(
             ("lambda_", "alpha"),
             ("init", "from_"),
             ("layer_eta", "eta"),
-            ("layer_eta", "eta_final"),
+            ("layer_eta_final", "eta"),
+            ("layer_eta_final", "eta_final"),
             ("resume", "overwrite"),
             ("line_search", "momentum"),
             ("line_search", "weight_decay"),
@@ -92,6 +93,8 @@ class Settings(
                 "--analog",
             ),
             (("analog",), self.rule in BUILT_IN_RULES, "--rule nlbp or --rule backprop"),
+            (("eta_final",), not self.layer_eta, "--eta: --layer-eta falls to --layer-eta-final"),
+            (("layer_eta_final",), self.layer_eta, "--layer-eta"),
             (("eta_final",), self.eta != 0, "an --eta above 0"),
         ):
             if not met and (name := next(filter(self.given, names), None)):

@@ -1,0 +1,274 @@
+"""The rates, λ and starting weights that suit a job.
+
+The form of each rule has its reason beside it. The constants were fitted to the jobs of
+`nlbp defaults`, and to random ones like them.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil, floor, inf, log2, sqrt, tanh
+from typing import NamedTuple
+
+import numpy as np
+
+from nlbp.runs.run import Run
+from nlbp_hdl.curves import SOFTMAX, Curve
+from nlbp_sim.floating import FloatModel
+from nlbp_sim.patterns import Data
+from nlbp_sim.rule import Rule
+
+from .spread import Sample, Spread, peak_in_order
+
+#: The rules are written for a job of so many steps, whose linear fit leaves such an error.
+_USUAL_STEPS, _USUAL_ERROR = 20_000, 0.25
+#: With fewer patterns than this for each input, a fast first layer learns their noise.
+_AMPLE_PATTERNS = 128
+#: The paper's start: weights are uniform in ± this / √n.
+START = 0.5
+#: A layer between two hidden ones starts wide enough to pass its signals on undiminished.
+_MIDDLE_START = 1.5
+#: Rate × patterns in flight × `Spread.peak`, for the last layer and for those below.
+_LAST_IN_FLIGHT, _HIDDEN_IN_FLIGHT = 0.3, 6.0
+#: A class's error is bounded, and soon small, so its steps can gather further.
+_CLASSES_IN_FLIGHT = 3.0
+_BATCH_IN_FLIGHT, _MOST_BATCH_RATE = 1.0, 4.0
+_MOST_RATE = 2.0
+_SHARED = 4
+_LONG_DELAY = 16
+_CLASSES_LAMBDA = 1 / 8
+#: Weights of up to so many bits lose much of their learning if they are rounded to nearest.
+MOST_NARROW_BITS = 14
+#: η / λ, times an input, must fit a step.
+_MOST_ALPHA = 2.0
+#: The codes that a rate keeps, so that its own rounding does not matter.
+_LEAST_CODES = 2
+
+
+class LayerChoice(NamedTuple):
+    first: float
+    last: float
+    #: Starting weights are uniform in ± this.
+    start: float
+    #: The most that rate × delay can be. Until `_for_curves`, a share of the usual.
+    steady: float = 1.0
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run before its first epoch."""
+
+    run: Run
+    sample: Sample
+    patterns: int
+    epochs: int
+    in_order: bool
+    #: Of the first layer's inputs, in the order in which they are learned.
+    spread: Spread
+    #: What a linear fit leaves of a regression's targets, as a multiple of the usual.
+    roughness: float
+
+    @classmethod
+    def of(cls, run: Run, lessons: Data, epochs: int, in_order: bool) -> "Job":
+        sample = Sample.of(lessons)
+        spread = Spread.of(sample.inputs)
+        if in_order:
+            spread = spread._replace(peak=max(spread.peak, peak_in_order(lessons)))
+        error = None if run.network.output else sample.linear_error()
+        error = _USUAL_ERROR * sample.variation if error is None else error
+        roughness = _within(error / _USUAL_ERROR, 1 / 8, 4)
+        return cls(run, sample, len(lessons), epochs, in_order, spread, roughness)
+
+    @property
+    def regression(self) -> bool:
+        return self.run.network.output is None
+
+    @property
+    def length(self) -> float:
+        """The patterns of the whole run, as a multiple of the usual."""
+        return _within(self.patterns * self.epochs / _USUAL_STEPS, 1 / 20, 200)
+
+
+class _Scale(NamedTuple):
+    """A curve is about `middle` + `height` × tanh(h / `width`)."""
+
+    middle: float = 0.0
+    height: float = 1.0
+    width: float = 1.0
+
+    @classmethod
+    def of(cls, curve: Curve | None) -> "_Scale":
+        if curve is None:
+            return cls()
+        if curve == SOFTMAX:
+            return cls(0.5, 0.5, 2.0)
+        fields = np.linspace(-4, 4, 65)
+        # Over a whole unit of h, so that a comparator has a slope too.
+        slope = np.abs(curve(fields + 0.5) - curve(fields - 0.5)).max() / (2 * tanh(0.5))
+        height = (curve.high - curve.low) / 2
+        return cls(curve.low + height, height, _within(height / max(slope, 1e-3), 1 / 4, 4))
+
+
+def choose_layers(job: Job) -> list[LayerChoice]:
+    """For online learning with no delay, and then for the job's own rule and formats."""
+    layers = [*_for_curves(job, _for_quantities(job) if job.regression else _for_classes(job))]
+    if job.run.weights:
+        layers = [*_for_trained(job, layers)]
+    elif job.regression and job.run.rule.delays and len(layers) > 1:
+        layers = _for_held_back(job, layers)
+    return [_for_rule(job, layer, index) for index, layer in enumerate(layers)]
+
+
+def _for_classes(job: Job) -> Iterator[LayerChoice]:
+    network, power = job.run.network, job.spread.power
+    *hidden, last = (network.topology.fan_in(at) for at in range(len(network.layers)))
+    # A narrow weight cannot hold a fine first layer, so the outputs take more of the work.
+    shift = 2.0 if job.run.formats.weight_bits < 10 else 1.0
+    for index, inputs in enumerate(hidden):
+        if index:
+            yield LayerChoice(1.5 / inputs, 0.15 / inputs, _MIDDLE_START / sqrt(inputs))
+        else:
+            # Many inputs repeat each other, so the rate falls a little slower than their power.
+            rate = min(0.65 * power**0.23 * job.length**-0.18, 2.5) / _with_own(job, power) / shift
+            yield LayerChoice(rate, rate / 7, 1.2 / sqrt(inputs))
+    rate = shift * (1 / 81 * (81 / last) ** 0.7 if hidden else 1 / power)
+    yield LayerChoice(rate, rate / 20, START / sqrt(last))
+
+
+def _for_quantities(job: Job) -> Iterator[LayerChoice]:
+    """Where a line fits well, the hidden units start and stay in their straight part.
+
+    A linear output's noise is in proportion to its last rate, so a longer run ends lower.
+    """
+    network, power, rough, length = job.run.network, job.spread.power, job.roughness, job.length
+    *hidden, last = (network.topology.fan_in(at) for at in range(len(network.layers)))
+    if not hidden:
+        yield LayerChoice(0.5 / power, 0.03 * length**-0.25 / power, START / last)
+        return
+    start, fall = 0.23 * rough**1.5, 32 * sqrt(rough)
+    last_start = _within(1.5 * rough**-0.15 * length**-0.25, START, 3)
+    # The outputs' weights magnify the first layer's steps, which long delays cannot afford.
+    if max(job.run.rule.delays, default=0) > _LONG_DELAY:
+        last_start = START
+    magnified = 1 + (last_start - START) ** 2
+    rate = 2.8 * rough**0.45 * length**0.375 / magnified
+    ample = _within(job.patterns / network.sizes[0] / _AMPLE_PATTERNS, 1 / 16, 1)
+    rate *= ample ** (min(rough, 1) / 2)
+    # A fast layer follows a slow signal's latest stretch, and forgets the rest.
+    rate /= _with_own(job, power) * (1 + 8 * job.in_order * (job.spread.peak / power) ** 2)
+    yield LayerChoice(rate, rate / fall, start / sqrt(hidden[0]), 1 / magnified)
+    for inputs in hidden[1:]:
+        yield LayerChoice(0.5 / inputs, 0.5 / inputs / fall, _MIDDLE_START / sqrt(inputs))
+    # Past the second of these, a step would more than undo its own pattern's error.
+    activity = max(tanh(start * sqrt(power / hidden[0] / 3)) ** 2, 0.1)
+    rate = min(0.028 * rough**-0.7 * length**-0.85, 1 / (1 + last * activity), 0.25)
+    yield LayerChoice(rate, rate / (32 * length**0.17), last_start / sqrt(last))
+
+
+def _with_own(job: Job, power: float) -> float:
+    """A recurrent layer's own units are among its inputs, at about half their reach."""
+    first = job.run.network.layers[0]
+    return power + first.recurrent * first.units / 4
+
+
+def _for_curves(job: Job, layers: Iterator[LayerChoice]) -> Iterator[LayerChoice]:
+    """The rules are for tanh. Any other curve is much like it, in other units."""
+    network = job.run.network
+    *_, top = scales = [_Scale.of(curve) for curve in network.curves]
+    for index, (layer, own) in enumerate(zip(layers, scales, strict=True)):
+        below = scales[index - 1] if index else _Scale()
+        # What all the inputs share acts as one large bias, and so counts for more.
+        power = below.height**2 + _SHARED * below.middle**2
+        gain = own.width**2 / (top.height * top.width)
+        peak = job.spread.peak
+        if index:
+            peak = 1 + network.layers[index].inputs * (below.middle**2 + below.height**2 / 8)
+        steady = layer.steady * (_LAST_IN_FLIGHT if own is top else _HIDDEN_IN_FLIGHT)
+        if own is not top:
+            # Where one direction holds most of the power, the weights above come to lean on it.
+            steady *= _within(job.spread.power / job.spread.peak, 1, 6)
+        steady *= (1 if job.regression else _CLASSES_IN_FLIGHT) * gain / peak
+        start = layer.start * own.width / sqrt(power)
+        yield LayerChoice(layer.first * gain / power, layer.last * gain / power, start, steady)
+
+
+def _for_trained(job: Job, layers: list[LayerChoice]) -> Iterator[LayerChoice]:
+    """The better the start does, the nearer it begins to where a fresh run would end."""
+    run, sample = job.run, job.sample
+    model = FloatModel(run.network, Rule())
+    model.load(run.state)
+    error = np.sqrt(np.mean((model.outputs(sample.patterns) - sample.targets) ** 2))
+    unlearned = min(float(error) / max(sample.variation, 1e-9), 1)
+    matrices = zip(run.network.topology.matrices, run.weights, strict=True)
+    gains = [np.linalg.norm(weights[:, 1:]) ** 2 for m, weights in matrices if m.has_bias]
+    for index, layer in enumerate(layers):
+        first = layer.last * (layer.first / layer.last) ** unlearned
+        if job.regression and index < len(layers) - 1:
+            # The weights above magnify each step. Those of a foreign network can be large.
+            power = run.network.layers[index].inputs if index else job.spread.power
+            first = min(first, 1 / power / max(float(np.prod(gains[index + 1 :])), 1e-9))
+        yield layer._replace(first=first, last=min(layer.last, first / 2))
+
+
+def _for_held_back(job: Job, layers: list[LayerChoice]) -> list[LayerChoice]:
+    """A first layer that its delay holds back starts wider, and the last does more of the work."""
+    first, *middle, last = layers
+    lag = sqrt(_within(first.first * job.run.rule.delays[0] / first.steady, 1, 16))
+    start = max(first.start, min(first.start * lag**2, 0.7 / sqrt(job.spread.power)))
+    return [
+        first._replace(start=start, last=min(first.last * lag**2, first.first)),
+        *middle,
+        last._replace(first=last.first * lag, last=last.last * lag),
+    ]
+
+
+def _for_rule(job: Job, layer: LayerChoice, index: int) -> LayerChoice:
+    rule, weight = job.run.rule, job.run.formats.weight
+    first, last = min(layer.first, _MOST_RATE), min(layer.last, _MOST_RATE)
+    if job.run.formats.weight_bits <= MOST_NARROW_BITS and not job.run.weights:
+        # Below this, rounding is all that moves a weight.
+        last = max(last, min(first / 2, 1 / 3 / weight.one))
+    if rule.batch > 1:
+        # A batch steps by its mean, and can make up for that as far as its steps may gather.
+        most = max(first, min(layer.steady * _BATCH_IN_FLIGHT, _MOST_BATCH_RATE))
+        first = min(first * rule.batch, most)
+        last = min(last * rule.batch, first)
+    if job.epochs == 1:
+        first = last = sqrt(first * last)
+    if rule.delays:
+        most = layer.steady / min(rule.delays[index], job.patterns)
+        first, last = min(first, most), min(last, most)
+    # Momentum μ multiplies every step by 1 / (1 − μ) in the end.
+    return layer._replace(first=first * (1 - rule.momentum), last=last * (1 - rule.momentum))
+
+
+def choose_lambda(job: Job, firsts: Sequence[float], lasts: Sequence[float]) -> float:
+    """A power of two at which λε is a few steps of the table, and η / λ fits the core."""
+    run, rule = job.run, job.run.rule
+    wanted = _CLASSES_LAMBDA
+    if job.regression and rule.nudge != "forward":
+        hidden = _Scale.of(run.network.curves[0])
+        wanted = 2.3 * job.roughness**-1.2 * hidden.height * hidden.width
+    nudged = slice(None if rule.cost == "squared" else -1)
+    rates = [rate / (1 - rule.momentum) for rate in (*firsts[nudged], *lasts[nudged]) if rate]
+    least = max(rates, default=0) / rule.batch / _MOST_ALPHA
+    most = min(rates, default=1) * run.formats.step.one / _LEAST_CODES
+    exponent = max(min(round(log2(wanted)), floor(log2(most))), ceil(log2(least or 1e-9)))
+    # The gain of the layer below a rounded δ is twice λ, and must stay below 8.
+    return min(2.0**exponent, 2.0 if rule.error_levels else 4.0)
+
+
+def held_rates(run: Run, rates: Sequence[float], lambda_: float | None) -> list[float]:
+    """The nearest that the core holds, beside a λ that is already fixed, if there is one."""
+    rule, least = run.rule, _LEAST_CODES / run.formats.step.one
+    nudges = [lambda_ if rule.kind == "nlbp" and not rule.alpha else None] * len(rates)
+    if rule.cost != "squared" or not run.network.layers[-1].has_table:
+        nudges[-1] = None
+    room = _MOST_ALPHA * (1 - rule.momentum) * rule.batch
+    return [
+        rate and _within(rate, least * (nudge or 1), room * nudge if nudge else inf)
+        for rate, nudge in zip(rates, nudges, strict=True)
+    ]
+
+
+def _within(value: float, least: float, most: float) -> float:
+    return min(max(value, least), most)

@@ -1,0 +1,72 @@
+"""What the default rates need to know of a job's patterns. A sample tells enough."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nlbp_hdl.formats import Reals
+from nlbp_sim.patterns import Data, Patterns
+
+#: These bound the sample, and so the time.
+_MOST_PATTERNS, _MOST_CELLS = 2048, 1 << 20
+#: The linear fit is tried on so few inputs, with at least so many patterns for each.
+_MOST_FITTED, _PATTERNS_PER_INPUT = 512, 1.25
+_POWER_ITERATIONS = 12
+#: The neighbours that are taken together, and the places where that is done.
+_RUN, _RUNS = 32, 16
+
+
+class Spread(NamedTuple):
+    """Of a layer's inputs, with the bias among them."""
+
+    #: The mean of Σ V². A step changes its own pattern's h by the rate times this.
+    power: float
+    #: The power along the strongest direction. The steps of many patterns add up there.
+    peak: float
+
+    @classmethod
+    def of(cls, activities: Reals) -> "Spread":
+        rows = np.column_stack([np.ones(len(activities)), activities])
+        direction = rows[np.argmax((rows**2).sum(axis=1))]
+        for _ in range(_POWER_ITERATIONS):
+            direction = rows.T @ (rows @ (direction / np.linalg.norm(direction))) / len(rows)
+        return cls(float(np.mean(rows**2) * rows.shape[1]), float(np.linalg.norm(direction)))
+
+
+class Sample(NamedTuple):
+    patterns: Patterns
+    inputs: Reals
+    targets: Reals
+
+    @classmethod
+    def of(cls, data: Data) -> "Sample":
+        """Drawn at random, since even steps could keep time with a series."""
+        size = min(len(data), _MOST_PATTERNS, max(_RUN, _MOST_CELLS // data.inputs))
+        places = np.random.RandomState(0).permutation(len(data))[:size]
+        patterns = data.patterns.take(np.sort(places))
+        assert patterns.targets is not None
+        return cls(patterns, patterns.dense(), patterns.targets.astype(np.float64))
+
+    @property
+    def variation(self) -> float:
+        """The targets' standard deviation."""
+        return float(np.sqrt(self.targets.var(axis=0).mean()))
+
+    def linear_error(self) -> float | None:
+        """The RMSE that a linear fit can expect on other patterns, if the sample can tell."""
+        count, inputs = self.inputs.shape
+        if inputs > _MOST_FITTED or count < _PATTERNS_PER_INPUT * (inputs + 1):
+            return None
+        rows = np.column_stack([np.ones(count), self.inputs])
+        weights, _, rank, _ = np.linalg.lstsq(rows, self.targets, rcond=1e-6)
+        return float(
+            np.sqrt(np.mean((rows @ weights - self.targets) ** 2) * count / (count - rank))
+        )
+
+
+def peak_in_order(data: Data) -> float:
+    """`Spread.peak` among neighbours. In a slow signal they all point one way."""
+    length = min(_RUN, len(data), max(2, _MOST_CELLS // _RUNS // data.inputs))
+    starts = np.linspace(0, len(data) - length, _RUNS).astype(int)
+    runs = (data.patterns.take(slice(start, start + length)).dense() for start in starts)
+    return float(np.mean([Spread.of(run).peak for run in runs]))
