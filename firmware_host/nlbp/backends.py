@@ -1,6 +1,6 @@
 """Opens any of the four back ends."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -8,7 +8,7 @@ from typing import Any, Self
 from nlbp.driver import Commands, Driver, check_fits, virtual_config
 from nlbp.driver.feeds import inputs_of
 from nlbp.driver.fit import PLAIN_CORE
-from nlbp.driver.pipeline_fit import build_advice, pipeline_job, pipeline_lack
+from nlbp.driver.pipeline_fit import build_advice, check_offered, pipeline_job, pipeline_lack
 from nlbp.link import Link, SerialLine, VirtualLine, find_port
 from nlbp.link.transports import virtual_device
 from nlbp.pipelines import check_engine, plan_for
@@ -22,6 +22,7 @@ from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.job import PipelineJob
 from nlbp_hdl.pipeline.planner import PerLayer
 from nlbp_hdl.program.compiler import Inputs
+from nlbp_hdl.program.layout import check_programmable
 from nlbp_sim.backend import State, StreamingBackend
 from nlbp_sim.floating import FloatModel
 from nlbp_sim.network import Network
@@ -34,6 +35,14 @@ Engine = CoreConfig | PipelineConfig
 NAMES = ("rtl", "board", "fixed", "float")
 
 
+def _refuses(check: Callable[..., None], *job: Any) -> bool:
+    try:
+        check(*job)
+    except NlbpError:
+        return True
+    return False
+
+
 @dataclass
 class Hardware:
     """A back end's name and where to find it. As a context, it holds a real board's port open."""
@@ -42,7 +51,8 @@ class Hardware:
     board: str | None = None
     port: str | None = None
     baud: int | None = None
-    engine: str = "programmable"
+    #: None leaves it to `choose_engine`.
+    engine: str | None = None
     cycles: int | None = None
     _commands: Commands | None = field(default=None, init=False, repr=False)
     _pipeline: PipelineConfig | None = field(default=None, init=False, repr=False)
@@ -57,7 +67,22 @@ class Hardware:
             raise NlbpError(f"the back end must be one of {', '.join(NAMES)}, not {self.backend!r}")
         if (self.port or self.baud) and self.backend != "board":
             raise NlbpError("--port and --baud need --backend board")
-        check_engine(self.engine, self.cycles)
+        if self.engine:
+            check_engine(self.engine, self.cycles)
+
+    def choose_engine(self, network: Network, rule: Rule, delays: PerLayer | None = None) -> bool:
+        """If none was named, the programmable core runs what it can, and the pipeline the rest.
+
+        The models also run what neither can. Returns whether the pipeline was chosen.
+        """
+        if self.engine:
+            return False
+        in_gateware = self.backend in ("rtl", "board") or self.board
+        late = in_gateware and any(delays or rule.delays)
+        wanted = self.cycles or late or _refuses(check_programmable, network.layers)
+        if wanted and (in_gateware or self.cycles or not _refuses(check_offered, network, rule)):
+            self.engine = "pipeline"
+        return self.engine == "pipeline"
 
     def __enter__(self) -> Self:
         return self
@@ -209,7 +234,9 @@ class Hardware:
 
     def open(self, run: Run, inputs: Inputs) -> StreamingBackend:
         """A back end for the run's network and rule. It has no weights yet."""
-        if self.engine == "programmable" and (core := self.core):
+        if self.backend in ("rtl", "board") or self.board:
+            self.choose_engine(run.network, replace(run.rule, delays=()))
+        if self.engine != "pipeline" and (core := self.core):
             check_fits(core, run.network, run.rule, inputs, self.board or "the board", learns=False)
         if self.backend == "float":
             return FloatModel(run.network, run.rule, run.analog)
@@ -228,7 +255,7 @@ def open_backend(
     board: str | None = None,
     port: str | None = None,
     baud: int | None = None,
-    engine: str = "programmable",
+    engine: str | None = None,
     cycles: int | None = None,
 ) -> Iterator[StreamingBackend]:
     """A back end for patterns shaped like `data`, for those who write their own training loop.
@@ -240,7 +267,8 @@ def open_backend(
     with Hardware(backend, board, port, baud, engine, cycles) as hardware:
         run = Run(network, None, State([]), rule, hardware.formats(Formats()))
         inputs, zeros = inputs_of(data), (0,) * len(rule.delays)
-        if engine == "pipeline":
+        hardware.choose_engine(network, rule)
+        if hardware.engine == "pipeline":
             levels = rule.error_levels or zeros or None
             run = replace(
                 run, rule=hardware.settle(run, inputs, rule.delays or None, levels, len(data))

@@ -260,7 +260,7 @@ def test_patience_keeps_the_best_weights(flowers):
 
 def test_lost_updates_are_warned_of_and_profiled():
     coarse = "--weight-bits", 8, "--rounding", "nearest", "--eta", 0.05, "--out", "coarse"
-    assert "round to zero" in train(*SMALL, *coarse)["warnings"][0]
+    assert "round to zero" in " ".join(train(*SMALL, *coarse)["warnings"])
     found = nlbp("profile", "coarse")
     assert found["layers"][0]["zero_updates"] > 0.9
     assert Path(found["plot"]).is_file()

@@ -17,7 +17,17 @@ Words = Annotated[Path | None, typer.Option(help="A word list.", show_default="t
 Jobs = Annotated[int | None, typer.Option(min=1, help="Local processes.", show_default="all cores")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler.")]
 
-_LISTS = "hidden", "alpha", "layer_eta", "layer_eta_final", "init", "delay", "error_levels"
+_LISTS = (
+    "hidden",
+    "layers",
+    "activation",
+    "alpha",
+    "layer_eta",
+    "layer_eta_final",
+    "init",
+    "delay",
+    "error_levels",
+)
 
 
 def _note(text: str) -> None:

@@ -24,14 +24,15 @@ def _from_version_1(config: Json) -> Json:
         ),
         {"shape": f"dense:{outputs}", "curve": curves["output"]},
     ]
-    chosen = {"lambda_": rule["lambda_"], "rounding": rule["rounding"]}
+    chosen = {"lambda_": rule["lambda_"]}
     delays, linear = rule.get("delays") or (), not curves["output"]
     if settings.get("eta") is None and not settings.get("layer_eta"):
         share = 3.3 / delays[0] / 0.25 if delays and linear else 1
         share = share if share < 1 else 1 - settings.get("momentum", 0.0)
         chosen |= {"eta": share * 0.25, "eta_final": settings.get("eta_final") or share * 0.05}
-    if settings.get("rounding") == "nearest":
-        settings["rounding"] = None
+    for name, default in ("rounding", "nearest"), ("engine", "programmable"):
+        if settings.get(name, default) == default:
+            settings[name], chosen[name] = None, default
     if settings.get("init") is not None:
         settings["init"] = [settings["init"]]
 

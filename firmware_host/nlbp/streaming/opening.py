@@ -44,8 +44,8 @@ def open_stream(
     """Go on learning from a table's run. The options are `train`'s, and by default the run's own.
 
     The rates are those of its last epoch, or lower if the delays are now too long for those. The
-    back end is `predict`'s. The engine is the pipeline if `cycles` is given, or if gateware is to
-    learn with delays. A run that has a rule of one's own needs that `rule` again.
+    back end is `predict`'s. The engine is chosen as in `train`.
+    A run that has a rule of one's own needs that `rule` again.
     """
     run = with_rule(run, rule)
     if not isinstance(run.coding, TableCoding):
@@ -59,8 +59,6 @@ def open_stream(
     changes = {name: value for name, value in changes.items() if value is not None}
     at_once = replace(run.rule, delays=(), error_levels=(), **changes)
     delays, levels = _late(run, delay, error_levels)
-    in_gateware = backend in ("rtl", "board") or board
-    engine = engine or ("pipeline" if cycles or (delays and in_gateware) else "programmable")
 
     window = run.coding.series.window if run.coding.series else 1
     rows = Units(run.coding).nothing
@@ -68,6 +66,7 @@ def open_stream(
     inputs, floating = inputs_of(nothing), backend == "float"
     with ExitStack() as stack:
         hardware = stack.enter_context(Hardware(backend, board, port, baud, engine, cycles))
+        hardware.choose_engine(run.network, at_once, delays)
         run = replace(
             run,
             rule=at_once,

@@ -65,7 +65,7 @@ def bench(
     """
     if plot:
         CHART.check(plot, overwrite)
-    job = {"board": board, "data": data, "epochs": epochs, "engine": "programmable"} | engine
+    job = {"board": board, "data": data, "epochs": epochs} | engine
     settings = job_settings(run, rule, words=words or (None if run else 1000), **job)
     plan, description = on_board(settings, link)
     text = _text_for_peers(plan)
@@ -75,7 +75,7 @@ def bench(
     schedule = [plan.epoch(number) for number in range(1, epochs + 1)]
 
     note("timing the CPU")
-    peers = _time_peers(plan, settings.engine, schedule, text)
+    peers = _time_peers(plan, plan.engine, schedule, text)
     note(f"simulating {description.name}, with its link")
     per_pattern, seconds = simulate(plan, schedule, description, report.baud)
     if plot and text:
@@ -94,7 +94,7 @@ def bench(
     delays, levels = zip(*plan.run.rule.late_layers(topology), strict=True)
     return {
         "board": description.name,
-        "engine": settings.engine,
+        "engine": plan.engine,
         "network": str(topology),
         "delays": list(delays),
         "error_levels": list(levels),

@@ -64,7 +64,7 @@ def estimate(
         "recurrent": plan.run.network.recurrent,
         "patterns": patterns,
         "epochs": settings.epochs,
-        "engine": settings.engine,
+        "engine": plan.engine,
         "link": link,
         "boards": boards,
         "fixed": {"patterns_per_second": rate, "seconds": times["fixed"]},

@@ -24,7 +24,7 @@ def job_settings(folder: Path | None, rule: Named | None, **given: Any) -> Setti
         # The name among a run's settings must not be imported.
         run = with_rule(folder, rule)
         job = run.settings | {"rule": run.rule.own.having() if run.rule.own else run.rule.kind}
-    if (given.get("engine") or job.get("engine", "")).lower() != job.get("engine", ""):
+    if (given.get("engine") or "").lower() == "programmable":
         job.pop("cycles", None)
     job |= {name: value for name, value in given.items() if value is not None}
     kept = {name: value for name, value in job.items() if name not in _PLACE and value is not None}

@@ -7,29 +7,42 @@ from pathlib import Path
 
 import numpy as np
 
-from nlbp.runs.curves import SampledCurve
+from nlbp.runs.curves import SampledCurve, named_curve
 from nlbp_hdl.errors import NlbpError
-from nlbp_sim.curves import CURVES, TANH, Curve
+from nlbp_sim.curves import CURVES, LOGISTIC, TANH, Curve
 
-from .groups import CurveSettings
+from .groups import CurveSettings, OneCurve
 from .shaping import averaged, is_jagged, mapping_for, misfit, smoothed
 
 log = logging.getLogger(__name__)
 
 
+def choose_curves(settings: CurveSettings) -> list[Curve]:
+    """One for all hidden layers, or each one's. Layers that name the same one share it."""
+    made = {each: _curve(each, settings) for each in dict.fromkeys(settings.activations)}
+    return [made[each] for each in settings.activations] or [TANH]
+
+
 def choose_curve(settings: CurveSettings) -> Curve:
-    choice = settings.activation
-    if choice is None:
-        return TANH
+    """That of outputs for classes."""
+    return class_curve(settings, choose_curves(settings))
+
+
+def class_curve(settings: CurveSettings, curves: list[Curve]) -> Curve:
+    """Classes' targets span it. A softmax of two is one logistic unit."""
+    return LOGISTIC if settings.softmax else curves[-1]
+
+
+def _curve(choice: OneCurve, settings: CurveSettings) -> Curve:
     if isinstance(choice, Path):
         curve = read_curve(choice, settings.activation_columns, settings.encoding)
         return _in_range(curve, settings.activation_mapping)
     if callable(choice):
         activities = np.vectorize(choice, otypes=[np.float64])(TANH.knots)
         return SampledCurve.of("function", [TANH.knots, activities])
-    if choice not in CURVES:
+    if choice.partition(":")[0] not in CURVES:
         raise NlbpError(f"--activation takes {', '.join(CURVES)} or a file, not {choice!r}")
-    return CURVES[choice]
+    return named_curve(choice)
 
 
 def read_curve(

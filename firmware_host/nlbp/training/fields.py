@@ -1,5 +1,6 @@
 """The kinds of value that a setting takes, from Python or as the command line spells them."""
 
+import re
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
@@ -58,6 +59,24 @@ def rule_or_name(value: object) -> object:
     elif ":" in value:
         return value.strip()
     raise ValueError("it should be nlbp, backprop, MODULE:NAME, or from Python a NeuronRule")
+
+
+def name_or_file(value: object) -> object:
+    """A curve's name is letters, and perhaps a slope. Its spelling is settled here."""
+    if not isinstance(value, str):
+        return value
+    name = re.fullmatch(r"([a-z]+|leaky[-_ ]relu)(:[-+.e\d]+)?", value.strip().lower())
+    if not name or Path(value).is_file():
+        return Path(value)
+    return re.sub("^leaky.?relu", "leaky_relu", name[0])
+
+
+def layer_text(value: object) -> object:
+    """From Python, a list of layers or of their words will do."""
+    from nlbp_hdl.layers import parse_layers
+
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+    return ",".join(map(str, parse_layers(text))) if isinstance(text, str) else text
 
 
 def _layers(sizes: tuple[int, ...]) -> tuple[int, ...]:

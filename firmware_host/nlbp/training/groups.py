@@ -27,6 +27,8 @@ from .fields import (
     PerLayer,
     Positive,
     Sizes,
+    layer_text,
+    name_or_file,
     option,
     rule_or_name,
 )
@@ -39,6 +41,7 @@ MAX_EPOCHS = 1_000_000
 BackendName = Literal["rtl", "board", "fixed", "float"]
 GATEWARE = ("rtl", "board")
 
+OneCurve = str | Path | Callable[..., Any]
 Part = TypeVar("Part", bound="Group")
 
 
@@ -82,9 +85,13 @@ SHARED = {*Seeded.model_fields, *Encoded.model_fields}
 class CurveSettings(Encoded):
     """The neurons' curve, g."""
 
-    activation: str | Path | Callable[..., Any] | None = option(
-        "Network", "NAME|FILE", "tanh, logistic, relu, or a measured curve.", shown="tanh"
+    activation: OneCurve | tuple[OneCurve, ...] | None = option(
+        "Network",
+        "A[,A…]",
+        "tanh, logistic, relu, leaky_relu[:SLOPE] or a measured curve. One, or one per layer.",
+        shown="tanh",
     )
+    softmax: bool = option("Network", "", "The classes' scores sum to 1.", False)
     activation_columns: Columns | None = option(
         "Network", "H,G", "The curve's columns of input and output: names, or numbers from 1."
     )
@@ -92,16 +99,22 @@ class CurveSettings(Encoded):
         "Network", "auto|on|off", "Map the curve into the network's range; auto if needed.", "auto"
     )
 
+    @property
+    def activations(self) -> tuple[OneCurve, ...]:
+        given = self.activation
+        return given if isinstance(given, tuple) else () if given is None else (given,)
+
     @field_validator("activation")
     @classmethod
-    def _name_or_file(cls, value: object) -> object:
-        if isinstance(value, str):
-            return value.lower() if value.isalpha() and not Path(value).is_file() else Path(value)
-        return value
+    def _names_or_files(cls, value: object) -> object:
+        if isinstance(value, str) and "," in value and not Path(value).is_file():
+            value = tuple(value.split(","))
+        return tuple(map(name_or_file, value)) if isinstance(value, tuple) else name_or_file(value)
 
     @field_serializer("activation", when_used="json-unless-none")
-    def _activation_name(self, value: object) -> str:
-        return "function" if callable(value) else str(value)
+    def _activation_names(self, value: object) -> str | list[str]:
+        names = ["function" if callable(each) else str(each) for each in self.activations]
+        return names if isinstance(value, tuple) else names[0]
 
 
 class NetworkSettings(Group):
@@ -110,6 +123,10 @@ class NetworkSettings(Group):
     hidden: Sizes | None = option(
         "Network", "N[,N…]", "Units of each hidden layer; 0 for no layer.", shown="80"
     )
+    layers: Annotated[str | None, BeforeValidator(layer_text)] = option(
+        "Network", "L[,L…]", "The hidden layers, input side first, as dense:80,dense:40."
+    )
+    skip: bool = option("Network", "", "Add a linear path from the inputs to the outputs.", False)
     recurrent: bool = option("Network", "", "Connect each hidden layer to itself.", False)
     iterations: int | None = option("Network", "N", "The limit of a relaxation.", shown="16")
     tolerance: float | None = option(
@@ -242,8 +259,11 @@ class HardwareSettings(Group):
     backend: Annotated[BackendName, Folded] = option(
         "Hardware", "NAME", "rtl (the virtual board), board, fixed or float.", "rtl"
     )
-    engine: Annotated[Literal["programmable", "pipeline"], Folded] = option(
-        "Hardware", "NAME", "programmable, or pipeline: built for one shape.", "programmable"
+    engine: Annotated[Literal["programmable", "pipeline"] | None, Folded] = option(
+        "Hardware",
+        "NAME",
+        "programmable, or pipeline: built for one shape.",
+        shown="programmable, if it can run the job",
     )
     cycles: Count | None = option(
         "Hardware", "N", "The pipeline's most cycles per pattern.", shown="the fewest on --board"

@@ -2,9 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from pathlib import Path
-
-import numpy as np
 
 from nlbp.backends import Hardware
 from nlbp.driver.feeds import inputs_of
@@ -12,13 +9,11 @@ from nlbp.exchange import refuse_foreign_model
 from nlbp.rules import rule_fields
 from nlbp.runs.curves import SampledCurve
 from nlbp.runs.files import digest, load_run
-from nlbp.runs.run import AnyCoding, Run
-from nlbp.tables import TableCoding
+from nlbp.runs.run import Run
 from nlbp.tables.series import Windows
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_sim.backend import Backend, Epoch, State
-from nlbp_sim.curves import Curve
 from nlbp_sim.floating import Analog
 from nlbp_sim.network import Network
 from nlbp_sim.patterns import Data
@@ -26,7 +21,7 @@ from nlbp_sim.quantise import Quantiser
 from nlbp_sim.rule import Rule
 from nlbp_sim.stretches import stretches
 
-from .activation import choose_curve
+from .activation import choose_curves, class_curve
 from .balance import balanced
 from .choices import bounds_of, with_rates
 from .choices import rates_of as rates_of
@@ -41,13 +36,12 @@ from .groups import (
     RuleSettings,
     Schedule,
 )
+from .networks import fresh_network, going_on
 from .rates import MOST_NARROW_BITS
 from .resuming import Begun
 from .settings import Settings
 
 log = logging.getLogger(__name__)
-
-HIDDEN = (80,)
 
 
 @dataclass(frozen=True)
@@ -75,6 +69,10 @@ class Plan:
             backend.draw(self.schedule.seed, bounds_of(self.run, self.schedule))
 
     @property
+    def engine(self) -> str:
+        return self.run.flags.get("engine") or "programmable"
+
+    @property
     def guards_start(self) -> bool:
         """Whether the start is kept if it is the better. So it is where nlbp chose the rates."""
         return bool(self.run.weights) and bool(self.run.chosen.keys() & {"eta", "layer_eta"})
@@ -94,20 +92,26 @@ def make_plan(
 ) -> Plan:
     """`data` replaces what the settings name. A run that has `begun` keeps what was chosen then."""
     record, chosen = settings.record(), begun.config.chosen if begun else {}
-    settings = settings.completed(chosen)
+    # The engine is chosen again, since that also settles what it leaves to a pipeline.
+    settings = settings.completed({name: chosen[name] for name in chosen.keys() - {"engine"}})
     source, shape = settings.only(DataSettings), settings.only(NetworkSettings)
     bits = {"weight_bits": settings.weight_bits, "table_size": settings.table_size}
     run, data = _start(settings, hardware.formats(Formats(), **bits), data, begun)
     lessons = balanced(source, data) if source.balance else data.train
-    formats = hardware.formats(run.formats, **bits)
+    formats, rule = hardware.formats(run.formats, **bits), make_rule(settings, len(lessons))
+    levels = settings.error_levels
+    if not settings.engine and hardware.choose_engine(run.network, rule, settings.delay):
+        chosen = chosen | {"engine": hardware.engine}
+        if settings.delay and not levels:
+            levels = (0,)  # as on the models, where delays need no engine
     if not settings.rounding:
         narrow = formats.weight_bits <= MOST_NARROW_BITS and hardware.rounds_at_random
-        chosen = chosen | {"rounding": "stochastic" if narrow else "nearest"}
-        settings = settings.completed(chosen)
+        rule = replace(rule, rounding="stochastic" if narrow else "nearest")
+        chosen = chosen | {"rounding": rule.rounding}
     run = replace(
         run,
         network=replace(run.network, **_given(shape, "iterations", "tolerance")),
-        rule=make_rule(settings.only(RuleSettings), len(lessons)),
+        rule=rule,
         formats=formats,
         floating=settings.backend == "float",
         analog=_analog(settings.only(AnalogSettings)),
@@ -116,11 +120,9 @@ def make_plan(
         chosen=chosen,
         learned=data.learned if settings.epochs or not run.folder else run.learned,
     )
-    delays, levels = settings.delay, settings.error_levels
     if levels and len(levels) == 1:
         levels *= run.network.topology.layers
-    if begun:
-        delays = begun.config.rule.delays or delays
+    delays = (begun and begun.config.rule.delays) or settings.delay
     run = replace(run, rule=hardware.settle(run, inputs_of(lessons), delays, levels, len(lessons)))
     schedule = settings.only(Schedule)
     _check_counts(schedule, run.network)
@@ -141,7 +143,9 @@ def _start(
     curve = settings.only(CurveSettings)
     if shape.from_ is None:
         coding = begun.config.coding if begun else None
-        return _fresh(shape, choose_curve(curve), source, data, coding)
+        curves = choose_curves(curve)
+        data = data or load_dataset(source, class_curve(curve, curves), coding)
+        return Run(fresh_network(shape, curve, curves, data.coding), data.coding, State([])), data
     if shape.imports:
         from .adopt import adopt
 
@@ -158,8 +162,7 @@ def _start(
         data = data or load_dataset(
             source, run.network.output or run.network.activation, run.coding, run
         )
-    _check_agrees(shape, curve, run.network)
-    return replace(run, coding=data.coding), data
+    return going_on(replace(run, coding=data.coding), shape, curve), data
 
 
 def make_rule(settings: RuleSettings, patterns: int) -> Rule:
@@ -179,40 +182,6 @@ def make_rule(settings: RuleSettings, patterns: int) -> Rule:
 
 def _given(settings: Group, *names: str) -> dict:
     return {name: value for name in names if (value := getattr(settings, name)) is not None}
-
-
-def _fresh(
-    settings: NetworkSettings,
-    curve: Curve,
-    source: DataSettings,
-    data: Dataset | None,
-    coding: AnyCoding,
-) -> tuple[Run, Dataset]:
-    data = data or load_dataset(source, curve, coding)
-    hidden = HIDDEN if settings.hidden is None else settings.hidden
-    linear = isinstance(data.coding, TableCoding) and data.coding.regression
-    sizes = data.coding.inputs, *hidden, data.coding.output_count
-    network = Network(sizes, curve, None if linear else curve, settings.recurrent)
-    return Run(network, data.coding, State([]), formats=Formats()), data
-
-
-def _check_agrees(settings: NetworkSettings, wanted: CurveSettings, network: Network) -> None:
-    if isinstance(wanted.activation, Path):
-        # The file is compared as that run took it.
-        mapped = isinstance(network.activation, SampledCurve) and network.activation.mapping
-        wanted = wanted.replace(activation_mapping="on" if mapped else "off")
-    curve = choose_curve(wanted)
-    differs = {
-        "hidden": settings.hidden not in (None, network.sizes[1:-1]),
-        "recurrent": settings.recurrent and not network.recurrent,
-        "activation": wanted.activation is not None
-        and not np.array_equal(curve(curve.knots), network.activation(curve.knots)),
-    }
-    for name in filter(differs.get, differs):
-        raise NlbpError(
-            f"{flag(name)} disagrees with {settings.from_}, which is a {network.topology} network "
-            f"of {network.activation.name} units: leave the flag out"
-        )
 
 
 def _analog(settings: AnalogSettings) -> Analog | None:

@@ -131,6 +131,7 @@ def _for_classes(job: Job) -> Iterator[LayerChoice]:
             rate = min(0.65 * power**0.23 * job.length**-0.18, 2.5) / _with_own(job, power) / shift
             yield LayerChoice(rate, rate / 7, 1.2 / sqrt(inputs))
     rate = shift * (1 / 81 * (81 / last) ** 0.7 if hidden else 1 / power)
+    rate /= 1 + network.skip * rate * power
     yield LayerChoice(rate, rate / 20, START / sqrt(last))
 
 
@@ -147,7 +148,7 @@ def _for_quantities(job: Job) -> Iterator[LayerChoice]:
     start, fall = 0.23 * rough**1.5, 32 * sqrt(rough)
     last_start = _within(1.5 * rough**-0.15 * length**-0.25, START, 3)
     # The outputs' weights magnify the first layer's steps, which long delays cannot afford.
-    if max(job.run.rule.delays, default=0) > _LONG_DELAY:
+    if network.skip or max(job.run.rule.delays, default=0) > _LONG_DELAY:
         last_start = START
     magnified = 1 + (last_start - START) ** 2
     rate = 2.8 * rough**0.45 * length**0.375 / magnified
@@ -160,7 +161,11 @@ def _for_quantities(job: Job) -> Iterator[LayerChoice]:
         yield LayerChoice(0.5 / inputs, 0.5 / inputs / fall, _MIDDLE_START / sqrt(inputs))
     # Past the second of these, a step would more than undo its own pattern's error.
     activity = max(tanh(start * sqrt(power / hidden[0] / 3)) ** 2, 0.1)
-    rate = min(0.028 * rough**-0.7 * length**-0.85, 1 / (1 + last * activity), 0.25)
+    bearable = 1 / (network.skip * power + 1 + network.layers[-1].inputs * activity)
+    rate = min(0.028 * rough**-0.7 * length**-0.85, bearable, 0.25)
+    if network.skip:
+        # The line is to be the path's work, so the path must learn it first.
+        rate = bearable / 2
     yield LayerChoice(rate, rate / (32 * length**0.17), last_start / sqrt(last))
 
 
@@ -182,6 +187,7 @@ def _for_curves(job: Job, layers: Iterator[LayerChoice]) -> Iterator[LayerChoice
         peak = job.spread.peak
         if index:
             peak = 1 + network.layers[index].inputs * (below.middle**2 + below.height**2 / 8)
+            peak += job.spread.peak * bool(network.layers[index].skip)
         steady = layer.steady * (_LAST_IN_FLIGHT if own is top else _HIDDEN_IN_FLIGHT)
         if own is not top:
             # Where one direction holds most of the power, the weights above come to lean on it.

@@ -53,13 +53,15 @@ class Settings(
 
     def record(self) -> dict[str, Any]:
         """The fields as JSON values, with paths that hold in any working directory."""
-        paths = {name: value.resolve() for name, value in self if isinstance(value, Path)}
-        return self.model_copy(update=paths).model_dump(mode="json")
+        return self.model_copy(update={name: _resolved(value) for name, value in self}).model_dump(
+            mode="json"
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for pair in (
             ("lambda_", "alpha"),
+            ("hidden", "layers"),
             ("init", "from_"),
             ("layer_eta", "eta"),
             ("layer_eta_final", "eta"),
@@ -79,11 +81,11 @@ class Settings(
             (("classes",), self.imports, "--from FILE.onnx"),
             (
                 ("activation_columns", "activation_mapping"),
-                isinstance(self.activation, Path),
+                any(isinstance(each, Path) for each in self.activations),
                 "--activation FILE",
             ),
             (("port", "baud"), self.backend == "board", "--backend board"),
-            (("cycles",), self.engine == "pipeline", "--engine pipeline"),
+            (("cycles",), self.engine != "programmable", "--engine pipeline"),
             (("waveform",), self.backend == "rtl", "--backend rtl"),
             (("iterations", "tolerance"), self.recurrent or self.from_, "--recurrent"),
             (("analog",), self.backend == "float", "--backend float"),
@@ -102,6 +104,12 @@ class Settings(
         if self.watches and self.monitor == "off":
             raise NlbpError("stopping rules and --line-search need the monitor: drop --monitor off")
         return self
+
+
+def _resolved(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_resolved, value))
+    return value.resolve() if isinstance(value, Path) else value
 
 
 def field_name(name: str) -> str:
