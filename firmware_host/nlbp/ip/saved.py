@@ -29,7 +29,9 @@ _MOST_BYTES_PER_WORD = 64
 def network_id(run: Run) -> int:
     topology = run.network.topology
     facts = *topology.sizes, topology.recurrent, topology.linear_output, run.formats.weight_bits
-    return zlib.crc32(np.array(facts, "<u4").tobytes())
+    # Saves of networks with neither have no word for these.
+    extras = (topology.softmax, topology.skip) * (topology.softmax or topology.skip)
+    return zlib.crc32(np.array(facts + extras, "<u4").tobytes())
 
 
 def bus_words(run: Run, codes: list[Integers]) -> Integers:

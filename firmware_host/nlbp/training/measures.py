@@ -7,6 +7,7 @@ import numpy as np
 from nlbp.nettalk.coding import Coding
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
+from nlbp_hdl.curves import SOFTMAX
 from nlbp_hdl.formats import Formats, Reals
 from nlbp_sim.backend import Backend
 from nlbp_sim.curves import Curve
@@ -38,7 +39,8 @@ def entropic_error(curve: Curve, targets: Reals, outputs: Reals) -> float:
     wanted, got = ((x - curve.low) / (curve.high - curve.low) for x in (targets, outputs))
     wanted, got = np.clip(wanted, 0, 1), np.clip(got, _LEAST_SHARE, 1 - _LEAST_SHARE)
     total = 0.0
-    for share, guess in (wanted, got), (1 - wanted, 1 - got):
+    # A softmax's other scores already stand for a class's absence.
+    for share, guess in [(wanted, got), (1 - wanted, 1 - got)][: 1 if curve == SOFTMAX else 2]:
         present = share > 0
         total += float(share[present] @ np.log(share[present] / guess[present]))
     return total / len(targets)

@@ -72,7 +72,11 @@ def probe_run(run: Run, data: Data, etas: Sequence[float], patterns: int) -> lis
     list(probe.train(sample, [Epoch(0, 0, tuple(etas))]))
     layers = []
     for layer, seen in enumerate(probe.layers):
-        values = {name: (np.concatenate(x), formats.signal) for name, x in seen.values.items()}
+        own_formats = {"h": run.network.layers[layer].field}
+        values = {
+            name: (np.concatenate(codes_seen), own_formats.get(name, formats.signal))
+            for name, codes_seen in seen.values.items()
+        }
         own = [w.ravel() for w, m in zip(codes, probe.matrices, strict=True) if m.layer == layer]
         table = probe.tables.get(layer, [None])[0]
         steep = table is None or (
