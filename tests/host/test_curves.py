@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import nlbp as api
 from nlbp.notices import gathered_warnings
-from nlbp.training.activation import choose_curve
+from nlbp.training.activation import choose_curve, read_curve
 from nlbp_sim.floating import FloatModel
 from nlbp_sim.patterns import Patterns
 from support.cli import refusal, train
@@ -72,7 +72,8 @@ def test_a_device_of_3v3_learns_as_its_shape_does_and_the_run_says_how():
     device = saved("$in,out$\n" + points(1.65 + H * 1.65 / 4, 1.65 - 1.65 * G), "device.csv")
     found = train(*WORDS, "--activation", device, "--out", "r")
     assert found["train_accuracy"] == pytest.approx(centred["train_accuracy"], abs=0.03)
-    stored = json.loads(Path("r/config.json").read_text())["network"]["activation"]["mapping"]
+    network = json.loads(Path("r/config.json").read_text())["network"]
+    stored = network["layers"][0]["curve"]["mapping"]
     assert stored.items() <= found["curve"].items()
     assert [*stored.values()] == pytest.approx([1.65, -4 / 1.65, 1.65, 1 / 1.65], rel=0.01)
     assert Path("r/activation.png").read_bytes().startswith(b"\x89PNG")
@@ -239,3 +240,29 @@ def test_instruments_exports(content, columns):
 )
 def test_a_faulty_curve_is_named(content, message):
     assert message in refusal("train", "--activation", saved(content))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "-1,-0.5\n2,0.25",
+        "g(h),h\n-0.5,-1\n0.25,2",
+        "\ufeffMy device\r\nh;g\r\n2;0,25\r\n;\r\n-1;-0,5\r\n",
+        "-1\t-,5\n\n2 ,25 # hot",
+        '"-1","-0,5"\n"2","0,25"',
+        "h,g\n1-,0.5-\n2,0.25",
+    ],
+)
+def test_a_curve_as_people_save_it(text):
+    assert read_curve(Path(saved(text))).points.tolist() == [[-1, 2], [-0.5, 0.25]]
+
+
+@pytest.mark.parametrize("row", ["(1),(0.5)", "n/a,0.5", "1,0.5.1"])
+def test_a_faulty_first_point_is_not_taken_for_a_title(row):
+    with pytest.raises(api.NlbpError, match="line 2"):
+        read_curve(Path(saved(f"h,g\n{row}\n2,0.25\n3,1\n")))
+
+
+def test_a_column_has_one_decimal_mark():
+    with pytest.raises(api.NlbpError, match="line 3"):
+        read_curve(Path(saved("-1\t-,5\n\n2 .25 # hot")))

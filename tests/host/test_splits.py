@@ -205,6 +205,15 @@ def test_an_imported_networks_rows_stay_unknown():
     assert "ONNX" in child_of(data, data="table.csv", test=0.2)[1]
 
 
+def test_so_do_those_of_a_stream_or_a_chip():
+    job = {"data": saved(table(*noise())), "target": "state", "test": 0.2}
+    api.train(**QUICK, **job, out="first")
+    assert child_of(load_run("first"), **job)[1] == ""
+    api.save_run(load_run("first"), "adapted")
+    data, warnings = child_of(load_run("adapted"), **job)
+    assert (len(data.test), "a stream or a chip" in warnings) == (20, True)
+
+
 def walks(count=600, columns=4):
     return np.cumsum(np.random.default_rng(0).normal(size=(count, columns)), axis=0).round(3)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from nlbp.nettalk.phonemes import LETTERS, PHONEMES, STRESSES
 from nlbp.text import open_text
+from nlbp.writing import write_whole
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -100,7 +101,7 @@ def write_lexicon(path: Path | str, entries: Iterable[Entry], notice: str = "") 
     """Write the format of nettalk.data, with no word flagged as foreign or irregular."""
     lines = [f"# {line}".rstrip() for line in notice.splitlines()]
     lines += [f"{entry.word}\t{entry.phonemes}\t{entry.stress}\t0" for entry in entries]
-    Path(path).write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
+    write_whole(path, ("\n".join(lines) + "\n").encode())
 
 
 def normal_spelling(word: str) -> str:

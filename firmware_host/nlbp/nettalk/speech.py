@@ -31,7 +31,7 @@ _WAV_HEADER_BYTES = 44
 _PAUSE = bytes(2 * 22_050 // 5)
 
 
-class _Phone(NamedTuple):
+class _Spoken(NamedTuple):
     ipa: str
     espeak: str
     vowel: bool
@@ -39,7 +39,7 @@ class _Phone(NamedTuple):
 
 #: The symbols that are one sound each.
 _PHONES = {
-    symbol: _Phone(ipa, espeak, vowel)
+    symbol: _Spoken(ipa, espeak, vowel)
     for vowel, symbols, ipas, espeaks in (
         (True, "aceiouxAE", "ɑ ɔ eɪ i oʊ u ə aɪ ɛ", "A: O: eI i: oU u: @ aI E"),
         (True, "IORUW@|^", "ɪ ɔɪ ɚ ʊ aʊ æ ɨ ʌ", "I OI 3 U aU a I V"),
@@ -50,7 +50,7 @@ _PHONES = {
         symbols, ipas.split(), espeaks.split() if espeaks else symbols, strict=True
     )
 }
-_STRESSED_R = _Phone("ɝ", "3:", True)
+_STRESSED_R = _Spoken("ɝ", "3:", True)
 
 #: The symbols that are two sounds, or none.
 _COMPOUNDS = {"K": "kS", "Q": "kw", "X": "ks", "!": "ts", "#": "gz", "Y": "yu", "+": "wa"}
@@ -72,7 +72,7 @@ def split_text(text: str) -> list[str]:
     return [word for word in words if not word.lstrip(LETTERS)]
 
 
-def _phones(entry: Entry) -> Iterator[tuple[int, _Phone, str]]:
+def _phones(entry: Entry) -> Iterator[tuple[int, _Spoken, str]]:
     """Each sound, with its letter's place and, for a stressed vowel, `1` or `2`."""
     waiting = ""  # a syllable's digit may stand on a silent letter before its vowel
     for place, (symbol, mark) in enumerate(zip(entry.phonemes, entry.stress, strict=True)):

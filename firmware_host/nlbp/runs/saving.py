@@ -3,14 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from .files import Config, digest
 from .folder import open_folder
 from .run import Run
 
+#: Stands among a run's fingerprints for the unknown rows that it learned outside `train`.
+FOREIGN = np.zeros(1, np.uint64)
+
 
 def save_run(run: Run, folder: Path | str, overwrite: bool = False) -> Run:
     """Write a folder that `load_run`, `predict`, `export` and `--from` take. It has no history."""
-    run = replace(run, folder=Path(folder))
+    learned = None if run.learned is None else np.union1d(run.learned, FOREIGN)
+    run = replace(run, folder=Path(folder), learned=learned)
     config = Config.of(run, {"starting weights": digest(*run.weights)})
     summary = {
         "network": str(run.network.topology),

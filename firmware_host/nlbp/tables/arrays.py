@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nlbp.tables.reading import Part, Reading
+from nlbp.tables.reading import Reading, Subset
 from nlbp.tables.table import Column, Table, check_size, folded, listed, unnamed
 from nlbp_hdl.errors import NlbpError
 
@@ -90,7 +90,7 @@ def from_variables(source: str, variables: Mapping[str, NDArray[Any]], reading: 
 
 
 def _of_part(
-    source: str, variables: Mapping[str, NDArray[Any]], part: Part | None
+    source: str, variables: Mapping[str, NDArray[Any]], part: Subset | None
 ) -> dict[str, NDArray[Any]]:
     """The arrays of one part, by their names in lower case and without the part."""
     parts: dict[str, dict[str, str]] = {}

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from nlbp.tables.cells import gather
-from nlbp.tables.layout import REMARK, Layout, Row, Sample, is_word
+from nlbp.tables.layout import REMARK, FirstRows, Outline, Row, is_word
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import GAPS, ROW
 from nlbp.tables.table import Table, listed
@@ -40,32 +40,27 @@ def read_body(
         raise NlbpError(f"{source} is empty")
     count = min(max(_SAMPLE_CELLS // first.width, _LEAST_ROWS), _SAMPLE_ROWS)
     rows = [Row.of(*cells) for cells in first.head(count).iter_rows()]
-    layout = Sample(source, rows, reading, separator == " ").layout()
-    body = _Body(source, layout, reading, separator == " ")
-    names = layout.names or [""] * layout.width
+    outline = FirstRows(source, rows, reading, separator == " ").outline()
+    body = _Body(source, outline, reading, separator == " ")
+    names = outline.names or [""] * outline.width
     data = body.data(chain([first], blocks))
     table = gather(source, names, data, reading, "," if separator == ";" else ".", share_read)
-    table = replace(table, broken=body.broken, named=layout.names is not None)
-    if layout.names:
-        filled = (at for at, name in enumerate(table.columns) if not _is_empty(table, name))
-        place = next(filled, 0)
+    table = replace(table, broken=body.broken, named=outline.names is not None)
+    if outline.names:
+        place = next((at for at, each in enumerate(table.columns.values()) if not each.empty), 0)
         return replace(table, row_names=frozenset([[*table.columns][place]] * (not names[place])))
     if reading.header is None and not reading.curve:
         log.warning(
             "%s has no header: row %d is data. If it holds names, give --header yes",
-            *(source, layout.first_row),
+            *(source, outline.first_row),
         )
     return replace(table, not_inputs=_settings_beside(table, reading))
-
-
-def _is_empty(table: Table, name: str) -> bool:
-    return table.columns[name].spellings == ("",)
 
 
 def _settings_beside(table: Table, reading: Reading) -> frozenset[str]:
     """A scope lists its settings in the first columns, then leaves one empty, then gives times."""
     names = list(table.columns)
-    gap = next((place for place, name in enumerate(names) if _is_empty(table, name)), 0)
+    gap = next((place for place, name in enumerate(names) if table.columns[name].empty), 0)
     settings = [~table.columns[name].missing() for name in names[:gap]]
     if not settings or any(s[min(_MOST_SETTINGS, len(s) // 2) :].any() for s in settings):
         return frozenset()
@@ -82,20 +77,20 @@ def _settings_beside(table: Table, reading: Reading) -> frozenset[str]:
 class _Body:
     """The rows of data, without what stands above, between and below them."""
 
-    def __init__(self, source: str, layout: Layout, reading: Reading, spaced: bool) -> None:
-        self._source, self._layout, self._reading, self._spaced = source, layout, reading, spaced
+    def __init__(self, source: str, outline: Outline, reading: Reading, spaced: bool) -> None:
+        self._source, self._outline, self._reading, self._spaced = source, outline, reading, spaced
         self.broken: dict[int, str] = {}
         self._count = 0
 
     def data(self, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        layout = self._layout
-        places = [str(place) for place in range(layout.width)]
+        outline = self._outline
+        places = [str(place) for place in range(outline.width)]
         for block, following in pairwise(chain(blocks, [None])):
             assert block is not None
             if absent := places[block.width - 1 :]:
                 block = block.with_columns(pl.lit("").alias(place) for place in absent)
-            if block[0, ROW] < layout.first_row:
-                block = block.filter(pl.col(ROW) >= layout.first_row)
+            if block[0, ROW] < outline.first_row:
+                block = block.filter(pl.col(ROW) >= outline.first_row)
             block = self._without_names(block)
             # Remarks are still counted here, so that they part no recordings.
             gaps = block[ROW].to_numpy() - np.arange(self._count, self._count + len(block))
@@ -108,7 +103,7 @@ class _Body:
 
     def _without_names(self, block: pl.DataFrame) -> pl.DataFrame:
         """A logger that starts again writes its header again, which then parts two recordings."""
-        names = self._layout.names or []
+        names = self._outline.names or []
         if len(names) < 2 or not is_word(names[-1]) or names[-1] not in block[str(len(names) - 1)]:
             return block
         return block.filter(
@@ -119,7 +114,7 @@ class _Body:
         remarks = [
             row.number
             for row in _rows(block.filter(block["0"].str.contains(r"^\s*[#%]")))
-            if (REMARK.match(row.cells[0]) and self._layout.remarks)
+            if (REMARK.match(row.cells[0]) and self._outline.remarks)
             or (self._spaced and row.cells[0] in ("#", "%"))
             or (len(row.cells) == 1 and re.fullmatch(r"#+|[#%]+ .*", row.cells[0]))
         ]
@@ -130,7 +125,7 @@ class _Body:
         for row in reversed(_rows(block[1:].tail(_MOST_FOOTER_ROWS))):
             place, word = next((at, cell) for at, cell in enumerate(row.cells) if cell)
             lone = len(row.cells) == 1 or (self._spaced and all(map(is_word, row.cells)))
-            lone &= self._layout.width > (1 if self._layout.remarks else 2)
+            lone &= self._outline.width > (1 if self._outline.remarks else 2)
             if not (is_word(word) and (lone or _TOTAL.fullmatch(word))):
                 break
             if (block[str(place)].str.strip_chars() == word).sum() > 1:
@@ -143,14 +138,18 @@ class _Body:
 
     def _without_broken_cells(self, block: pl.DataFrame) -> pl.DataFrame:
         """In a row with too many cells, no one can say which is which."""
-        layout = self._layout
-        faults = [pl.col(at).str.strip_chars() != "" for at in block.columns[1 + layout.width : -1]]
+        outline = self._outline
+        faults = [
+            pl.col(at).str.strip_chars() != "" for at in block.columns[1 + outline.width : -1]
+        ]
         if self._spaced:
             # Nor in a short one, where spaces leave no trace of the cell that is lacking.
-            faults.append(pl.col(str(min(layout.usual_width, layout.width) - 1)) == "")
+            faults.append(pl.col(str(min(outline.usual_width, outline.width) - 1)) == "")
         if not faults or not len(broken := block.filter(pl.any_horizontal(faults))):
             return block
-        whole = f"{'the header names' if layout.names else 'the table has'} {layout.width} columns"
+        whole = (
+            f"{'the header names' if outline.names else 'the table has'} {outline.width} columns"
+        )
         if len(self.broken) + len(broken) > max(_MOST_BROKEN * self._count, self._count > 2):
             row, *_ = _rows(broken.head(1))
             raise NlbpError(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nlbp.tables.numbers import DecimalMark, parse_numbers, possible_marks, shown_mark
 from nlbp.tables.reading import Reading
 from nlbp.tables.table import (
+    FEW_NUMBERS,
     MAX_CATEGORIES,
     MAX_CELLS,
     MISSING,
@@ -29,6 +30,12 @@ _CELLS_FOR_MARK = 2000
 _SPARE = 2.5
 #: No number holds one of these, so names and time stamps need no closer look.
 _NO_NUMBER = r"[a-df-zA-DF-Z:/_]|\d-\d"
+#: Among readings it is a missing one, and beside `+` a category.
+_DASH = "-"
+
+
+def _undashed(spellings: Iterable[str]) -> tuple[str, ...]:
+    return tuple("" if spelling == _DASH else spelling for spelling in spellings)
 
 
 def to_numbers(cells: pl.Series, mark: DecimalMark) -> NDArray[np.float64]:
@@ -79,7 +86,7 @@ class _Growing:
             self._numbers[:start] = kept
         self._numbers[start : self._count] = numbers
         if len(odd := np.flatnonzero(np.isnan(numbers))):
-            texts = cells[odd].str.strip_chars()
+            texts = cells[odd].str.strip_chars().replace(_DASH, "")
             self.absent.append(rows[odd][texts.str.to_lowercase().is_in(MISSING).to_numpy()])
             room = _ODDITIES_KEPT - len(self.oddities)
             self.oddities.update(zip(rows[odd[:room]].tolist(), texts[:room], strict=True))
@@ -99,7 +106,7 @@ class _Growing:
         return self._seen_codes.astype(kind)[places.to_physical().to_numpy()]
 
     def forget_spellings(self, mark: DecimalMark, rows: NDArray[np.int64]) -> None:
-        spellings, codes = list(self.codes), self.cells()
+        spellings, codes = _undashed(self.codes), self.cells()
         numbers = to_numbers(pl.Series(spellings), mark)[codes]
         for place in np.flatnonzero(np.isnan(numbers))[:_ODDITIES_KEPT]:
             self.oddities[int(rows[place])] = spellings[codes[place]]
@@ -147,6 +154,10 @@ class ColumnBuilder:
             cells, column.blocks = column.cells(), []
             spellings = tuple(column.codes)
             numbers = tuple(parse_numbers(spellings, mark).tolist())
+            if _DASH in spellings and np.isfinite(numbers).sum() > max(
+                FEW_NUMBERS, len(numbers) / 2
+            ):
+                spellings = _undashed(spellings)
             absent = np.isin(rows, np.concatenate(column.absent)) if column.oddities else None
             finished.append(Column(cells, spellings, numbers, column.oddities, absent))
         return finished

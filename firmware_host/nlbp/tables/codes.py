@@ -4,14 +4,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.columns import holds_text
 from nlbp.tables.table import Table
-from nlbp_hdl.errors import NlbpError
 
 #: The digits of 99.9, 9998 and −8888, of loggers' −6999 and 7999, and of well logs' −999.25.
 _DIGITS = re.compile(r"9{2,}|9{2,}[78]|8{3,}|7{3,}|[67]999|99925")
@@ -29,24 +27,6 @@ _LEAST_READINGS = 8
 _APART, _APART_IF_SMALL, _APART_FROM_TAIL, _APART_IF_HUGE = 1.5, 3.0, 10.0, 1e6
 #: A tail is long if the middle half of the readings takes less than this share of their span.
 _LONG_TAIL = 0.1
-
-
-def parse_codes(given: object) -> tuple[float, ...] | None:
-    """The value of --missing-codes: numbers, or `none` for the empty tuple."""
-    if given is None:
-        return None
-    if isinstance(given, str):
-        text = given.strip().lower().replace("\N{MINUS SIGN}", "-")
-        given = () if text == "none" else text.split(",")
-    with suppress(TypeError, ValueError):
-        codes = np.array(given, np.float64).ravel()
-        if np.isfinite(codes).all():
-            return tuple(codes.tolist())
-    raise NlbpError("--missing-codes takes numbers with commas between, or none")
-
-
-def spelt_code(code: float) -> str:
-    return repr(float(code)).removesuffix(".0")
 
 
 def suspects(table: Table, names: Sequence[str]) -> list[float]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from nlbp.tables.arrays import TARGET, table_from_arrays
+from nlbp.tables.arrays import table_from_arrays
 from nlbp.tables.columns import Categories, Scaled, fit_inputs, holds_text, warn_of_typos
 from nlbp.tables.outliers import without_outliers
 from nlbp.tables.series import Series, Windows, usable_ends
@@ -29,7 +29,7 @@ _TARGET_REACH = 3.0
 _MOST_NUMBERED_CLASSES = 30
 
 
-class Part(NamedTuple):
+class CodedInput(NamedTuple):
     """One input: (x − offset) · scale of a column's number, or 1 if it holds `label`."""
 
     column: str
@@ -122,21 +122,6 @@ class TableCoding(BaseModel):
         more = tuple(_fit_quantity(table, name) for name in targets[1:])
         return cls(columns=tuple(columns), target=first, low=low, high=high, more_targets=more)
 
-    @classmethod
-    def fit_arrays(
-        cls,
-        x: ArrayLike,
-        y: ArrayLike,
-        *,
-        low: float = -1.0,
-        high: float = 1.0,
-        task: Task | None = None,
-        classes: ArrayLike | None = None,
-    ) -> Self:
-        """`fit` on `table_from_arrays(x, y)`."""
-        table = table_from_arrays(x, y)
-        return cls.fit(table, TARGET, low=low, high=high, task=task, classes=classes)
-
     @property
     def inputs(self) -> int:
         return self._row_inputs * (self.series.window if self.series else 1)
@@ -165,13 +150,13 @@ class TableCoding(BaseModel):
         return self.regression and now and set(self.target_columns) <= set(self.input_columns)
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[CodedInput]:
         """What each input of the network is, in order."""
         window = self.series.window if self.series else 1
         return [
-            Part(column.name, None, lag, column.offset, column.scale)
+            CodedInput(column.name, None, lag, column.offset, column.scale)
             if isinstance(column, Scaled)
-            else Part(column.name, label, lag, 0.0, 1.0)
+            else CodedInput(column.name, label, lag, 0.0, 1.0)
             for lag in reversed(range(window))
             for column in self.columns
             for label in getattr(column, "labels", [None])

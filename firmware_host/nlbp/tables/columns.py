@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from nlbp.tables.labels import Labels, loose, own_labels
 from nlbp.tables.outliers import without_outliers
-from nlbp.tables.table import MAX_CATEGORIES, Table, folded, is_missing, listed
+from nlbp.tables.table import FEW_NUMBERS, MAX_CATEGORIES, Table, folded, is_missing, listed
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -23,9 +23,6 @@ log = logging.getLogger(__name__)
 _INPUT_REACH = 6.0
 #: Nor does a held-out one land beyond this, so the end of a long tail is not clipped.
 _HELD_REACH = 7.5
-
-#: Up to this many distinct numbers can be categories among words, as in 1, 2, 3, "more".
-_NUMBERED_CATEGORIES = 12
 
 #: With fewer rows, a column of distinct words need not be an identifier.
 _ROWS_FOR_IDENTIFIER = 20
@@ -155,7 +152,7 @@ def holds_text(table: Table, name: str) -> bool:
     spellings, numbers, codes = column.distinct()
     counts, is_number = np.bincount(codes), ~np.isnan(numbers)
     is_word = ~is_number & ~np.array([is_missing(spelling) for spelling in spellings])
-    if is_number.sum() > max(_NUMBERED_CATEGORIES, is_word.sum()):
+    if is_number.sum() > max(FEW_NUMBERS, is_word.sum()):
         return False
     return bool(counts[is_word].sum() > max(counts[is_number].sum() / 10, is_number.any()))
 
@@ -181,7 +178,9 @@ def warn_of_typos(table: Table, name: str, classes: bool) -> None:
                 and re.sub(r"\d", "", other) != re.sub(r"\d", "", label)
             }
             near = [common[n] for n in difflib.get_close_matches(folded(label), common, 1, 0.65)]
-        if near or (classes and count == 1 and usual >= _USUAL_CLASS):
+        # Marks and ages thin out towards their ends.
+        graded = len(counts) > _USUAL_CLASS and np.sum(np.abs(numbers - numbers[place]) <= 2) > 1
+        if near or (classes and count == 1 and usual >= _USUAL_CLASS and not graded):
             row = table.row_numbers[np.argmax(codes == place)]
             times = f"only in row {row}" if count == 1 else f"in {count} rows, from row {row}"
             doubts.append(f"{label[:40]!r} is {times}" + "".join(f" ({n!r}?)" for n in near))

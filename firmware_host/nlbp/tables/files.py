@@ -7,12 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from nlbp.tables.numbers import possible_marks
-from nlbp.tables.reading import Part, Reading
+from nlbp.tables.reading import Reading, Subset
 from nlbp.tables.table import Table
 from nlbp.writing import write_whole
 
+#: Formats that hold no lexicon. The first have a target of their own, which is `y`.
+WITH_TARGET = {".npz", ".mat", ".ts"}
+TABLES_ONLY = {
+    *(".arff", ".lvm", ".npy", ".parquet", ".arrow", ".feather", ".wav"),
+    *(".xlsx", ".xls", ".xlsb", ".ods", ".sigmf", ".sigmf-meta", ".sigmf-data"),
+}
 
-def read_table(path: Path | str, *, part: Part | None = None, **reading: Any) -> Table:
+
+def has_suffix(path: Path, suffixes: set[str]) -> bool:
+    """Whether it has one of them, perhaps before that of its compression."""
+    packed = path.suffix.lower() in (".gz", ".bz2", ".xz", ".zip")
+    return (path.with_suffix("") if packed else path).suffix.lower() in suffixes
+
+
+def read_table(path: Path | str, *, part: Subset | None = None, **reading: Any) -> Table:
     """Read a table from text, a workbook, arrays or a recording. docs/files.md has the formats.
 
     `part` chooses between arrays such as `x_train` and `x_test` where a file has both.

@@ -4,6 +4,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from nlbp.tables.table import unquoted
+
 #: A spelling is rare beside one that has this many times its rows.
 _RARE = 4
 #: Case often has a meaning in a label this short, as in `aa` and `AA`, so it must be rarer.
@@ -11,8 +13,8 @@ _SHORT, _RARE_IF_SHORT, _FEW_ROWS = 2, 50, 2
 
 
 def _plain(label: str) -> str:
-    """Without what never has a meaning: width, runs of spaces, and a full stop at the end."""
-    text = " ".join(unicodedata.normalize("NFKC", label).split())
+    """Without what never has a meaning: width, runs of spaces, quotes and a closing full stop."""
+    text = unquoted(" ".join(unicodedata.normalize("NFKC", label).split()))
     return text.rstrip(".。 ") or text
 
 

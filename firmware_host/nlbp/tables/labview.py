@@ -30,17 +30,11 @@ def read_lvm(file: TextFile, reading: Reading) -> Table:
     )
     table = gather(str(file.path), names, in_blocks(chain([first], rows), len(names)), reading)
 
-    columns = dict(table.columns)
-    if _COMMENT in columns and columns[_COMMENT].spellings == ("",):
-        del columns[_COMMENT]  # it is always there, and would be `last`
+    # That column is always there, and would be `last`.
+    table = table.only([n for n, c in table.columns.items() if n != _COMMENT or not c.empty])
     axis = tags.get("X_Dimension", "Time") == "Time" or tags.get("X_Columns") == "No"
-    aside = (name for name in columns if name == _COMMENT or (axis and name.startswith(_X)))
-    return replace(
-        table,
-        columns=columns,
-        not_inputs=frozenset(aside),
-        verbatim={name: cells for name, cells in table.verbatim.items() if name in columns},
-    )
+    aside = (name for name in table.columns if name == _COMMENT or (axis and name.startswith(_X)))
+    return replace(table, not_inputs=frozenset(aside))
 
 
 class _Segments:

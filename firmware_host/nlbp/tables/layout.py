@@ -40,7 +40,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Outline:
     #: A name for each column, which may be empty. None if the file has no header.
     names: list[str] | None
     #: The columns in all, and those that a usual row reaches.
@@ -60,7 +60,7 @@ def is_word(cell: str) -> bool:
     return not is_missing(cell) and not is_figures(cell)
 
 
-class Sample:
+class FirstRows:
     """A file's first rows. The last of them show what a row of data is like.
 
     The header is a row above the data that has words where the data has figures. Failing that,
@@ -102,7 +102,7 @@ class Sample:
             if remark or self._parted(row, following):
                 self._last_title = row.number
 
-    def layout(self) -> Layout:
+    def outline(self) -> Outline:
         rows, wanted = self._rows, self._reading.header
         start = next((place for place, row in enumerate(rows) if self._is_data(row)), 0)
         place = self._header()
@@ -112,7 +112,7 @@ class Sample:
             self._announce_preamble(start)
             widths = Counter(len(row.cells) for row in rows[start:])
             width = max(n for n, count in widths.items() if n <= self._width or count > 1)
-            return Layout(None, width, self._width, rows[start].number, self._remarks)
+            return Outline(None, width, self._width, rows[start].number, self._remarks)
 
         place = start if place is None else place
         self._announce_preamble(place)
@@ -131,7 +131,7 @@ class Sample:
         # Spaces within a name would put all later names over the wrong columns.
         reached = any(len(row.cells) >= len(names) for row in rows[first:])
         usual = self._width if reached else len(names)
-        return Layout(names, len(names), usual, rows[first].number, self._remarks)
+        return Outline(names, len(names), usual, rows[first].number, self._remarks)
 
     def _announce_preamble(self, end: int) -> None:
         if figures := [row for row in self._rows[:end] if self._is_like_data(row)]:

@@ -1,10 +1,12 @@
 """A second file's columns, matched to those that a network was trained on."""
 
 import logging
+import re
+from collections.abc import Iterable
 
 from nlbp.tables.coding import TableCoding
-from nlbp.tables.columns import Categories
-from nlbp.tables.table import Table, listed
+from nlbp.tables.columns import Categories, Scaled
+from nlbp.tables.table import Table, listed, unnamed
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -13,10 +15,14 @@ log = logging.getLogger(__name__)
 def matched(table: Table, coding: TableCoding, targets: bool) -> Table:
     """Columns go by name. Where either file has no header, they go by their order."""
     table = _named(table, coding, targets)
-    for column in (*coding.columns, *[coding.target] * targets):
+    warn_of_spellings(table, (*coding.columns, *[coding.target] * targets))
+    return table
+
+
+def warn_of_spellings(table: Table, columns: Iterable[Scaled | Categories]) -> None:
+    for column in columns:
         if isinstance(column, Categories) and table.lookup(column.name):
             column.warn_of_spellings(table)
-    return table
 
 
 def _named(table: Table, coding: TableCoding, targets: bool) -> Table:
@@ -33,6 +39,10 @@ def _named(table: Table, coding: TableCoding, targets: bool) -> Table:
     orders = {len(names): names for names in (wanted, used, unlabelled, whole)}
     if len(used) == len(unlabelled) < len(whole) and used != unlabelled:
         del orders[len(used)]  # the spare column could be the target, or one that was no input
+    # Early releases left a file's empty columns out, and skipped their numbers.
+    own = [name for name in whole if re.fullmatch(r"column\d+", name)]
+    if len(table.columns) not in orders or (not had_names and own[-1:] != [unnamed(len(own) - 1)]):
+        table = table.only([name for name, column in table.columns.items() if not column.empty])
     if len(table.columns) not in orders:
         raise NlbpError(
             f"{table.source} has {len(table.columns)} columns, which must be matched by their "

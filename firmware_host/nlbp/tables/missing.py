@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from nlbp.tables.codes import spelt_code, suspects
+from nlbp.tables.codes import suspects
 from nlbp.tables.columns import holds_text
 from nlbp.tables.numbers import parse_number
 from nlbp.tables.table import Column, Table, listed
@@ -59,7 +59,7 @@ def _codes_refused(table: Table, names: Sequence[str], codes: Sequence[float]) -
     rows = table.row_numbers[np.logical_or.reduce(list(masks.values()))]
     shown = ", ".join(map(str, rows[:_ROWS_SHOWN])) + " and more" * (len(rows) > _ROWS_SHOWN)
     where = f"row {shown}" if len(rows) == 1 else f"{len(rows):,} rows ({shown})"
-    values = list(map(spelt_code, codes))
+    values = [repr(float(code)).removesuffix(".0") for code in codes]
     return NlbpError(
         f"{table.source}: {' and '.join(values)} in {where} of {listed(masks)} "
         f"{'looks like a code' if len(codes) == 1 else 'look like codes'} for no reading. "

@@ -12,7 +12,7 @@ from nlbp_hdl.errors import NlbpError
 log = logging.getLogger(__name__)
 
 Header = Literal["yes", "no"]
-Part = Literal["train", "test"]
+Subset = Literal["train", "test"]
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -29,7 +29,7 @@ class Reading:
     #: A workbook's sheet, or an array file's variable.
     sheet: str | None = None
     #: Which of arrays such as `x_train` and `x_test` are meant.
-    part: Part | None = None
+    part: Subset | None = None
     #: Names that the header should hold. They tell it from titles, and from data.
     known: Collection[str] = ()
     #: Whether a column's cells are wanted as the file has them, too.

@@ -9,13 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.missing import refuse_missing
-from nlbp.tables.table import Table, words_of
+from nlbp.tables.table import Mask, Table, numbered, words_of
 from nlbp.tables.times import clock_of, is_time
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
-
-Mask = NDArray[np.bool_]
 
 _ONE_RECORDING = "If the rows are one recording as they stand, give --group none"
 
@@ -44,15 +42,19 @@ _PAUSE, _USUAL = 20.0, 0.2
 
 def group_numbers(table: Table, group: str) -> NDArray[np.int64]:
     """Each row's group, numbered in the order of their first rows."""
+    sound = ~np.isin(table.row_numbers, list(table.broken))
+    if not sound.all():
+        # A broken row has no cells. It is missing from the group of the row above.
+        return group_numbers(replace(table.take(sound), broken={}), group)[
+            np.maximum(np.cumsum(sound) - 1, 0)
+        ]
     refuse_missing(table, [group], "Every row needs its --group")
-    column = table.columns[group]
-    cells = column.cells
+    cells = table.columns[group].cells
     if needs_verbatim(table, group):
         if group not in table.verbatim:
             raise NlbpError(f"{table.source}, column {group!r}: too many names. Number the groups")
         cells = table.verbatim[group].str.strip_chars().rank("dense").to_numpy()
-    _, firsts, codes = np.unique(cells, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[codes]
+    return numbered(cells)
 
 
 def needs_verbatim(table: Table, group: str) -> bool:
@@ -134,7 +136,7 @@ def _marker(table: Table, count: str, restarts: Mask) -> str | None:
     for name, column in table.columns.items():
         changes = column.cells[1:] != column.cells[:-1]
         same = np.array_equal(changes & (np.diff(table.takes) == 0), restarts)
-        if same and name != count and not is_time(table, name):
+        if same and name != count and not is_time(table, name, series=True):
             return name
     return None
 

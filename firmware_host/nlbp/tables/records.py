@@ -27,6 +27,8 @@ _BLOCK_CHARACTERS = 8 << 20
 _BLOCK_ROWS, _LONGEST_BLOCK = 1000, 128 << 20
 _MOST_BLOCK_CELLS = 100_000_000
 _REMARK_AFTER_NUMBERS = re.compile(r"(?m)^([-+ \t.,;]*+\d[-+\d \t.,;eE]*+)#(?![A-Z/0]+[!?]|N/A).*")
+#: Some loggers end each row with a semicolon, whatever parts its cells.
+_CLOSING = re.compile(r"(?m)(?<=[\d,]); *$")
 _QUOTED = r'"(?:[^"]|"")*"'
 
 
@@ -38,6 +40,8 @@ class Records:
         self._text = self._read(_BLOCK_CHARACTERS)
         lines = [line for line in self._text.split("\n", _SAMPLE_LINES)[:-1] if line.strip()]
         self.separator = find_separator(self._source, lines, reading)
+        closed = 2 * sum(bool(_CLOSING.search(line)) for line in lines) > len(lines)
+        self._closed = closed and self.separator != ";"
         longest = max(map(len, lines), default=0)
         self._size = min(max(_BLOCK_CHARACTERS, _BLOCK_ROWS * longest), _LONGEST_BLOCK)
         usual = re.sub(_QUOTED, "q", lines[len(lines) // 2]) if lines else ""
@@ -62,6 +66,7 @@ class Records:
 
     def _regular(self, text: str) -> str:
         """Polars takes only RFC 4180, and people align columns and leave quotes in words."""
+        text = _CLOSING.sub("", text) if self._closed else text
         if self.separator == " ":
             lines = pl.Series(text.split("\n")).str.strip_chars(" \t")
             if '"' in text:

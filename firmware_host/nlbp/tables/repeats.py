@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.fingerprints import Prints, all_distinct, cell_prints, row_prints
-from nlbp.tables.table import Table
-
-Mask = NDArray[np.bool_]
+from nlbp.tables.table import Mask, Table
 
 #: A column has levels, and not measurements, with up to this many distinct fractions.
 _LEVELS = 32

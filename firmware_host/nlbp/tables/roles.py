@@ -7,8 +7,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from nlbp.tables.columns import holds_text, is_identifier
-from nlbp.tables.table import Table, words_of
+from nlbp.tables.table import FEW_NUMBERS, Table, words_of
 from nlbp.tables.times import is_time
+from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +19,8 @@ _ID_NAME = re.compile(
     r"|(row|record|rec|serial|sample|case|obs|observation|line|seq|patient|sample code)"
     r" ?(id|no|nr|num|number|name|names)?|number|nummer|key|"
 )
+
+_WITH_UNIT = re.compile(r"[-+]?\d+([.,]\d+ ?| )[^\d\s.,]{1,5}|\w+ ?[:=] ?[-+]?\d+\.\d+")
 
 #: With fewer rows, a column may count up by chance.
 _ROWS_FOR_COUNTER = 10
@@ -53,7 +56,8 @@ def choose_inputs(
         }
     for name in names:
         if name in reasons:
-            remedy = "; --inputs can take it in" * _is_whole(table, name)
+            usable = np.isfinite(table.columns[name].numbers()).all()
+            remedy = "; --inputs can take it in" if usable else ""
             log.warning("%s: left out column %r: %s%s", table.source, name, reasons[name], remedy)
         elif name == names[0] and len(names) > 1 and _may_be_id(table, name):
             log.warning(
@@ -72,15 +76,14 @@ def _no_input(table: Table, name: str, series: bool) -> str | None:
         return "it is empty"
     if holds_text(table, name):
         unique = len(column.spellings) == len(table) > 2
-        if is_time(table, name) and (
+        if is_time(table, name, series) and (
             series or _is_logged(table, name) or is_identifier(table, name)
         ):
             return "it is a date or a time"
+        _refuse_units(table, name)
         if unique and _is_named_id(name):
             return "it is an ID"
         return "it is neither numbers nor a few categories" if is_identifier(table, name) else None
-    if is_time(table, name) and (series or np.nanmin(column.numbers()) > _CLOCK_READING):
-        return "it is a time"
     if words_of(name) in _DATE_NAMES and np.nanmin(column.numbers()) > _SERIAL_DAY:
         return "it is a date"
     named = _is_named_id(name)
@@ -93,7 +96,21 @@ def _no_input(table: Table, name: str, series: bool) -> str | None:
             return "it is a row number"
         if not table.named and _may_be_id(table, name) and np.median(values) > _LONG_NUMBER:
             return "it is an ID"
+    if (series or np.nanmin(column.numbers()) > _CLOCK_READING) and is_time(table, name, series):
+        return "it is a time"
     return None
+
+
+def _refuse_units(table: Table, name: str) -> None:
+    """Readings such as `20.5 °C` would pass for categories, or for an ID."""
+    column = table.columns[name]
+    texts = set(column.spellings or column.oddities.values())
+    found = sorted(filter(_WITH_UNIT.fullmatch, texts))
+    if len(found) > max(FEW_NUMBERS, len(texts) / 2):
+        raise NlbpError(
+            f"{table.source}, column {name!r}: cells such as {found[0]!r} are numbers with a unit "
+            "or a name. Move that to the header, or leave the column out with --ignore"
+        )
 
 
 def _is_logged(table: Table, name: str) -> bool:

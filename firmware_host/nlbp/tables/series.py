@@ -124,10 +124,6 @@ class Windows(Patterns):
         return self.head(len(self)).codes
 
 
-def take(patterns: Patterns, chosen: slice | NDArray[Any]) -> Patterns:
-    return patterns.take(chosen)
-
-
 def piece_rows(width: int) -> int:
     """How many patterns of so many cells to hold at once."""
     return max(1, _PIECE_CELLS // width)
@@ -135,7 +131,7 @@ def piece_rows(width: int) -> int:
 
 def pieces(patterns: Patterns, width: int) -> Iterator[Patterns]:
     size = piece_rows(width)
-    return (take(patterns, slice(start, start + size)) for start in range(0, len(patterns), size))
+    return (patterns.take(slice(start, start + size)) for start in range(0, len(patterns), size))
 
 
 def usable_ends(

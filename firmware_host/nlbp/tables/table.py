@@ -16,12 +16,16 @@ from nlbp_hdl.errors import NlbpError
 if TYPE_CHECKING:
     import polars as pl
 
+Mask = NDArray[np.bool_]
+
 MAX_CELLS = 500_000_000
 MAX_COLUMNS = 65_536
 MAX_FILE_BYTES = 8 << 30
 
 #: The most distinct values that a text column, or a target of classes, may have.
 MAX_CATEGORIES = 1000
+#: Up to this many distinct numbers can be categories among words, as in 1, 2, 3, "more".
+FEW_NUMBERS = 12
 
 #: Beyond this, a variance would overflow.
 _MAX_MAGNITUDE = 1e100
@@ -38,9 +42,14 @@ def spelt(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+def unquoted(text: str) -> str:
+    """PhysioNet and Weka put names in single quotes."""
+    return text[1:-1] if len(text) > 2 and text[0] == text[-1] == "'" else text
+
+
 def folded(text: str) -> str:
-    """What is left of a name when letter case, spacing and Unicode's form do not count."""
-    return " ".join(spelt(text).casefold().split())
+    """What is left of a name when letter case, spacing, quotes and Unicode's form don't count."""
+    return unquoted(" ".join(spelt(text).casefold().split()))
 
 
 def words_of(name: str) -> str:
@@ -73,6 +82,12 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" * (len(quoted) > most))
 
 
+def numbered(values: NDArray[Any]) -> NDArray[np.intp]:
+    """Equal values get one number, from 0, in the order in which they first come."""
+    _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[codes]
+
+
 class Distinct(NamedTuple):
     """A column's distinct values. Row r holds `spellings[codes[r]]`."""
 
@@ -98,6 +113,10 @@ class Column:
     def take(self, rows: NDArray[np.intp] | slice) -> "Column":
         absent = None if self.absent is None else self.absent[rows]
         return replace(self, cells=self.cells[rows], absent=absent)
+
+    @property
+    def empty(self) -> bool:
+        return self.spellings == ("",)
 
     def missing(self) -> NDArray[np.bool_]:
         if self.spellings:
@@ -160,6 +179,8 @@ class Table:
     named: bool = True
     #: Whether the columns are a block of an array, so that all of them are meant as inputs.
     block: bool = False
+    #: Columns from another file. They have no number, and are not `last`.
+    joined: frozenset[str] = frozenset()
     #: Columns that are known to be row names, because the header gives them no name.
     row_names: frozenset[str] = frozenset()
     #: Cells as the file has them: those of time stamps, and of the columns that were asked for.
@@ -177,6 +198,10 @@ class Table:
     def __len__(self) -> int:
         return len(self.row_numbers)
 
+    @property
+    def own_names(self) -> list[str]:
+        return [name for name in self.columns if name not in self.joined]
+
     def take(self, rows: ArrayLike | slice) -> "Table":
         """The given rows, by indices, mask or slice. Messages keep their original numbers."""
         chosen = rows if isinstance(rows, slice) else np.arange(len(self))[np.asarray(rows)]
@@ -187,6 +212,11 @@ class Table:
             takes=self.takes[chosen],
             verbatim={name: cells[chosen] for name, cells in self.verbatim.items()},
         )
+
+    def only(self, names: Sequence[str]) -> "Table":
+        verbatim = {name: self.verbatim[name] for name in names if name in self.verbatim}
+        columns = {name: self.columns[name] for name in names}
+        return replace(self, columns=columns, verbatim=verbatim)
 
     def renamed(self, names: Sequence[str]) -> "Table":
         new = dict(zip(self.columns, names, strict=True))
@@ -222,7 +252,7 @@ class Table:
         if not self.named:
             raise NlbpError(
                 f"{self.source} has no column {name!r}, as it has no header: give a number from "
-                f"1 to {len(self.columns)}, or last. If its first row is names, give --header yes"
+                f"1 to {len(self.own_names)}, or last. If its first row is names, give --header yes"
             )
         close = difflib.get_close_matches(name, self.columns, n=1)
         raise NlbpError(
@@ -246,7 +276,7 @@ class Table:
             return list(self.groups[folded(part)])
         if self.lookup(part) or not span:
             return [self.find(part)]
-        names = list(self.columns)
+        names = self.own_names
         first, last = (len(names) if end == "last" else int(end) for end in span.groups(span[1]))
         if not 1 <= first <= last <= len(names):
             raise NlbpError(f"{self.source} has columns 1 to {len(names)}, and no {part.strip()}")

@@ -20,31 +20,40 @@ STAMP = re.compile(rf"({_DATE})([ T,]+{_CLOCK})?|{_CLOCK}")
 _DAYS = "%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%d-%b-%Y"
 _SHORT_DAYS = "%d.%m.%y", "%d/%m/%y", "%m/%d/%y"
 _CLOCKS = "", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p"
-_PROBED = 200
+_PROBED, _LEAST_TICKS = 200, 20
+_NEARLY_ALL, _JITTER = 0.9, 0.25
 _DAY = 86_400.0
 #: In hours, in minutes, as 2300 spells them, and in seconds.
 _DAY_LENGTHS = 24, 1440, 2400, _DAY
 
 
-def is_time(table: Table, name: str) -> bool:
-    """Dates and times of day, or numbers that are named as a time and never fall."""
+def is_time(table: Table, name: str, series: bool) -> bool:
+    """Dates and times of day, or numbers that rise and are named as a time.
+
+    In a series, or where columns have no names, it is enough that they rise in even steps.
+    """
     column = table.columns[name]
     if holds_text(table, name):
         texts = column.spellings or column.oddities.values()
         stamps = [bool(STAMP.fullmatch(text)) for text in texts if not is_missing(text)]
         return 2 * sum(stamps) > len(stamps)
-    if not _NAME.fullmatch(words_of(name)):
+    named = bool(_NAME.fullmatch(words_of(name)))
+    if not (named or series or not table.named):
         return False
     numbers = column.numbers()
-    steps = np.diff(numbers[~np.isnan(numbers)])
-    return bool(len(steps) > 2 and np.mean(steps > 0) > 0.9)
+    steps = np.diff(numbers := numbers[~np.isnan(numbers)])
+    if len(steps) < (3 if named else _LEAST_TICKS) or np.mean(steps > 0) <= _NEARLY_ALL:
+        return False
+    even = np.mean(np.abs(steps / np.median(steps) - 1) < _JITTER) > _NEARLY_ALL
+    # A sawtooth, or the hour of the day, comes back.
+    return bool(named or (even and len(np.unique(numbers)) > _NEARLY_ALL * len(numbers)))
 
 
 def clock_of(table: Table, others: Collection[str]) -> tuple[str, NDArray[np.float64]] | None:
     """The finest column of times beside `others`, and its readings. One in order comes first."""
     clocks = []
     for name in () if table.block else table.columns:
-        if name not in others and is_time(table, name):
+        if name not in others and is_time(table, name, series=True):
             steps = np.diff(seconds := _seconds(table, name))
             rises, falls = int(np.sum(steps > 0)), int(np.sum(steps < 0))
             ordered = min(rises, falls) <= max(rises, falls) / 4

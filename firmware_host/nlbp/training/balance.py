@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nlbp.tables import TableCoding
-from nlbp.tables.series import Windows, take
+from nlbp.tables.series import Windows
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.generators import key, shuffle
 from nlbp_sim.patterns import Patterns
@@ -34,4 +34,4 @@ def balanced(settings: DataSettings, data: Dataset) -> Patterns:
     chosen = np.sort(np.concatenate(repeats))
     if isinstance(train, Windows):
         return replace(train, starts=train.starts[chosen], targets=train.targets[chosen])
-    return take(train, chosen)
+    return train.take(chosen)

@@ -1,23 +1,28 @@
 """The settings that choose a run's data."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BeforeValidator, Field
-
-from nlbp.tables.codes import parse_codes
-from nlbp_hdl.errors import NlbpError
 
 from .fields import Columns, Count, Folded, Listed, column_names, number_or_path, option
 from .groups import Seeded
 from .reading_settings import ReadingSettings
 
 
-def _codes(value: object) -> tuple[float, ...] | None:
-    try:
-        return parse_codes(value)
-    except NlbpError:
-        raise ValueError("give numbers with commas between, or none") from None
+def _codes(given: object) -> tuple[float, ...] | None:
+    """`none` gives the empty tuple."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        text = given.strip().lower().replace("\N{MINUS SIGN}", "-")
+        given = () if text == "none" else text.split(",")
+    with suppress(TypeError, ValueError):
+        if np.isfinite(codes := np.array(given, np.float64)).all():
+            return tuple(codes.ravel().tolist())
+    raise ValueError("give numbers with commas between, or none")
 
 
 class DataSettings(Seeded, ReadingSettings):
@@ -67,7 +72,7 @@ class DataSettings(Seeded, ReadingSettings):
     )
     group: Annotated[str | None, BeforeValidator(column_names)] = option(
         "Tables",
-        "COLUMN|none",
+        "COLUMN|FILE|none",
         "Rows with one value here are one recording or subject: no window or split cuts across.",
     )
     balance: bool = option("Tables", "", "Repeat rare classes' rows, to weigh them up.", False)

@@ -13,7 +13,9 @@ from nlbp.nettalk.coding import Coding
 from nlbp.nettalk.lexicon import Entry, choose_words, embedded_lexicon, read_lexicon, read_word_list
 from nlbp.runs.files import digest
 from nlbp.runs.run import Run
+from nlbp.runs.saving import FOREIGN
 from nlbp.tables import TableCoding
+from nlbp.tables.files import TABLES_ONLY, WITH_TARGET, has_suffix
 from nlbp.tables.fingerprints import Prints, among, word_prints
 from nlbp.tables.series import Windows
 from nlbp_hdl.errors import NlbpError
@@ -22,7 +24,7 @@ from nlbp_sim.patterns import Data, Text
 
 from .data_settings import DataSettings
 from .fields import flag
-from .lineage import FOREIGN, NOTHING, learned_by
+from .lineage import NOTHING, learned_by
 from .rows import Rows, read_rows
 from .splits import Items, Kind, wanted, warn_of_shortfall, warn_of_unscored, whole_units
 
@@ -63,8 +65,8 @@ class Dataset:
 
 def is_table(settings: DataSettings) -> bool:
     """Whether --data is a table, and not a lexicon."""
-    npz = settings.data is not None and settings.data.suffix.lower() == ".npz"
-    return settings.target is not None or settings.targets is not None or npz
+    known = settings.data is not None and has_suffix(settings.data, WITH_TARGET | TABLES_ONLY)
+    return settings.target is not None or settings.targets is not None or known
 
 
 def load_dataset(
@@ -118,8 +120,8 @@ def _after(data: Dataset, before: Prints | None) -> Dataset:
         return replace(data, learned=None)
     if data.test and among(FOREIGN, before).all():
         log.warning(
-            "the network began as an ONNX file, and the rows that it learned there are unknown: "
-            "the held-out figures are true only if it never saw the held-out rows"
+            "the network comes from an ONNX file, a stream or a chip, and the rows that it learned "
+            "there are unknown: the held-out figures are true only if it never saw their rows"
         )
     return replace(data, learned=np.union1d(before, data.learned))
 

@@ -14,13 +14,13 @@ from nlbp.tables.fingerprints import Prints, among, cell_prints, row_prints, win
 from nlbp.tables.recordings import group_numbers
 from nlbp.tables.repeats import natural_rows, natural_windows
 from nlbp.tables.series import Series
+from nlbp.tables.table import Mask
 from nlbp_hdl.errors import NlbpError
 
 from .data_settings import DataSettings
 from .splits import (
     Items,
     Kind,
-    Mask,
     Numbers,
     copies,
     stretches,
@@ -37,7 +37,7 @@ _TAKES_A_CLASS = 2
 
 
 @dataclass(frozen=True)
-class Layout:
+class Roles:
     """The parts that a table's columns play."""
 
     inputs: list[str]
@@ -52,28 +52,28 @@ class Candidates:
     """Every pattern of a table: its rows, or a series' windows whatever the stride."""
 
     table: Table
-    layout: Layout
+    roles: Roles
 
     @property
     def what(self) -> str:
-        return "windows" if self.layout.series else "rows"
+        return "windows" if self.roles.series else "rows"
 
     @cached_property
     def ends(self) -> Numbers:
         """Each one's row, which is the last of a window."""
-        if series := self.layout.series:
+        if series := self.roles.series:
             return series.model_copy(update={"stride": 1}).ends(self.table, True)
         return np.arange(len(self.table))
 
     @cached_property
     def latest(self) -> Numbers:
         """The last row that each one uses."""
-        return self.ends + (self.layout.series.reach()[1] if self.layout.series else 0)
+        return self.ends + (self.roles.series.reach()[1] if self.roles.series else 0)
 
     @cached_property
     def items(self) -> Items:
-        table, inputs, targets = self.table, self.layout.inputs, self.layout.targets
-        if not (series := self.layout.series):
+        table, inputs, targets = self.table, self.roles.inputs, self.roles.targets
+        if not (series := self.roles.series):
             prints = row_prints(table, inputs + targets)
             return Items(prints, natural_rows(table, inputs, prints))
         prints = window_prints(
@@ -84,9 +84,9 @@ class Candidates:
     @cached_property
     def classes(self) -> Numbers | None:
         """Each row's class, if the target is one."""
-        target, *others = self.layout.targets
+        target, *others = self.roles.targets
         column = self.table.columns[target]
-        task = self.layout.task or guess_task(self.table.take(~column.missing()), target)
+        task = self.roles.task or guess_task(self.table.take(~column.missing()), target)
         if others or task == "regression":
             return None
         return np.unique(cell_prints(column), return_inverse=True)[1]
@@ -94,17 +94,17 @@ class Candidates:
     @property
     def blank(self) -> Mask:
         """The rows that have no input at all. They are alike, and yet no copies of each other."""
-        blank = np.full(len(self.ends), self.layout.series is None)
-        for name in self.layout.inputs:
+        blank = np.full(len(self.ends), self.roles.series is None)
+        for name in self.roles.inputs:
             if blank.any():
                 blank &= self.table.columns[name].missing()
         return blank
 
     def of_inputs(self, inputs: Sequence[str]) -> "Candidates":
         """The same, where a coding has left out some inputs."""
-        if len(inputs) == len(self.layout.inputs):
+        if len(inputs) == len(self.roles.inputs):
             return self
-        return Candidates(self.table, replace(self.layout, inputs=list(inputs)))
+        return Candidates(self.table, replace(self.roles, inputs=list(inputs)))
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ def split(settings: DataSettings, candidates: Candidates, learned: Prints) -> Sp
         kind, held = "groups", whole_units(units, size, barred, seed)
         if not held.any():
             warn_of_unscored(table.source, held, "groups")
-    elif candidates.layout.series:
+    elif candidates.roles.series:
         kind, held = "stretches", np.arange(len(table)) >= len(table) - size
     else:
         kind, held = _rows(settings, candidates, size, seen)
@@ -149,7 +149,7 @@ def split(settings: DataSettings, candidates: Candidates, learned: Prints) -> Sp
         )
     if late.any():
         warn_of_unscored(table.source, scored[late], candidates.what)
-    if candidates.layout.series and (late.all() or (held.any() and not late.any())):
+    if candidates.roles.series and (late.all() or (held.any() and not late.any())):
         raise NlbpError(
             f"{table.source}: --test {settings.test} leaves no whole window to "
             + ("train on" if late.all() else "test on")
@@ -159,15 +159,15 @@ def split(settings: DataSettings, candidates: Candidates, learned: Prints) -> Sp
 
 def _groups(settings: DataSettings, candidates: Candidates) -> Numbers | None:
     """Each row's subject, or its recording where each recording is of one class."""
-    table, layout = candidates.table, candidates.layout
-    if layout.group:
-        if (numbers := group_numbers(table, layout.group)).any():
+    table, roles = candidates.table, candidates.roles
+    if roles.group:
+        if (numbers := group_numbers(table, roles.group)).any():
             return numbers
-        if not layout.series:
+        if not roles.series:
             raise NlbpError(
-                f"{table.source}: all rows have one {layout.group!r}, so no group can be held out"
+                f"{table.source}: all rows have one {roles.group!r}, so no group can be held out"
             )
-    parted = layout.series and layout.series.parted and table.takes.any()
+    parted = roles.series and roles.series.parted and table.takes.any()
     if not parted or settings.split != "auto" or (classes := candidates.classes) is None:
         return None
     steady = not np.diff(classes)[np.diff(table.takes) == 0].any()
@@ -177,7 +177,7 @@ def _groups(settings: DataSettings, candidates: Candidates) -> Numbers | None:
 def _rows(
     settings: DataSettings, candidates: Candidates, size: int, seen: Mask
 ) -> tuple[Kind, Mask]:
-    table, layout = candidates.table, candidates.layout
+    table, roles = candidates.table, candidates.roles
     if settings.split == "random":
         return "random", whole_units(np.arange(len(table)), size, seen, settings.seed)
     units = copies(candidates.items.identities)
@@ -187,7 +187,7 @@ def _rows(
         # Copies side by side are alike too, and that is no drift.
         firsts = _firsts(copies(candidates.items.prints))
         distinct = table if len(firsts) == len(table) else table.take(firsts)
-        if not drifts(distinct, layout.inputs, layout.targets[0], _at(candidates.classes, firsts)):
+        if not drifts(distinct, roles.inputs, roles.targets[0], _at(candidates.classes, firsts)):
             return "random", whole_units(units, size, seen, settings.seed)
         log.warning(
             "%s: its rows drift, as rows in time order do, so they are held out in stretches and "

@@ -10,6 +10,7 @@ import numpy as np
 
 from nlbp.runs.files import digest, load_run, read_config
 from nlbp.runs.run import Run
+from nlbp.runs.saving import FOREIGN
 from nlbp.tables.fingerprints import Prints
 from nlbp_hdl.errors import NlbpError
 
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from .datasets import Dataset
 
 NOTHING: Prints = np.zeros(0, np.uint64)
-#: Stands among a run's prints for the unknown rows behind an imported network.
-FOREIGN: Prints = np.zeros(1, np.uint64)
 
 
 def learned_by(

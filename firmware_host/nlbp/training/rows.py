@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nlbp.tables import Table, TableCoding, Task
+from nlbp.tables.arrays import TARGET
 from nlbp.tables.codes import suspects
 from nlbp.tables.coding import Origin
+from nlbp.tables.files import WITH_TARGET, has_suffix
 from nlbp.tables.fingerprints import Prints
 from nlbp.tables.missing import (
     drop_missing,
@@ -23,16 +25,16 @@ from nlbp.tables.missing import (
 from nlbp.tables.outliers import outliers
 from nlbp.tables.roles import choose_inputs
 from nlbp.tables.series import MAX_WINDOW, Series, Windows, usable_ends
-from nlbp.tables.table import listed
+from nlbp.tables.table import Mask, listed
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.curves import Curve
 from nlbp_sim.patterns import Patterns
 
 from .data_settings import DataSettings
-from .holding import Candidates, Layout, Split, split
+from .holding import Candidates, Roles, Split, split
 from .lineage import NOTHING
-from .sources import group_of, read_source
-from .splits import Kind, Mask, Numbers, warn_of_unscored
+from .sources import read_source, with_group
+from .splits import Kind, Numbers, warn_of_unscored
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +66,7 @@ class Rows:
 
     @property
     def targets(self) -> list[str]:
-        return self.candidates.layout.targets
+        return self.candidates.roles.targets
 
     @property
     def _training(self) -> Table:
@@ -72,7 +74,7 @@ class Rows:
 
     def fit(self, curve: Curve, task: Task | None = None, classes: Any = None) -> TableCoding:
         """Classes' targets span `curve`."""
-        layout = self.candidates.layout
+        roles = self.candidates.roles
         coding = TableCoding.fit(
             self._training,
             self.targets,
@@ -80,17 +82,17 @@ class Rows:
             high=curve.high,
             task=self.settings.task or task,
             classes=classes,
-            inputs=layout.inputs,
+            inputs=roles.inputs,
             vocabulary=self.table,
         )
         fills = {name: self.fills[name] for name in coding.input_columns}
-        origin = Origin(columns=tuple(self.table.columns), named=self.table.named, fills=fills)
+        origin = Origin(columns=tuple(self.table.own_names), named=self.table.named, fills=fills)
         return self.amended(coding.model_copy(update={"origin": origin}))
 
     def amended(self, coding: TableCoding) -> TableCoding:
         """`coding`, with what these settings say of recordings and of codes."""
-        layout = self.candidates.layout
-        changes = {"series": layout.series, "group": layout.group, "missing_codes": self.codes}
+        roles = self.candidates.roles
+        changes = {"series": roles.series, "group": roles.group, "missing_codes": self.codes}
         return coding.model_copy(update=changes)
 
     def encode(self, coding: TableCoding) -> Parts:
@@ -111,16 +113,16 @@ class Rows:
 
     def _test_rows(self, coding: TableCoding) -> "Rows":
         table, _ = read_source(self.settings, "test", coding)
-        layout, codes = _layout_of(coding, table), self.codes
+        roles, codes = _roles_of(coding, table), self.codes
         if codes is None:
             # A few rows may make a value look odd that the training rows show to be a reading.
-            own = self.candidates.layout
+            own = self.candidates.roles
             columns = [self.table.columns[name] for name in own.inputs + own.targets]
-            found = suspects(table, layout.inputs + layout.targets)
+            found = suspects(table, roles.inputs + roles.targets)
             if all(any((column.numbers() == code).any() for column in columns) for code in found):
                 codes = ()
-        layout = replace(layout, series=self.candidates.layout.series)
-        return _settled(self.settings, table, layout, codes, NOTHING, self.fills)
+        roles = replace(roles, series=self.candidates.roles.series)
+        return _settled(self.settings, table, roles, codes, NOTHING, self.fills)
 
     def _far_out(self, coding: TableCoding) -> Mask:
         """The candidates whose target is a lone outlier, which no output could reach."""
@@ -136,25 +138,25 @@ class Rows:
                     *(target.name, numbers[rows[0]]),
                     f". Nor are {len(rows) - 1:,} more like it" * (len(rows) > 1),
                 )
-        series = self.candidates.layout.series
+        series = self.candidates.roles.series
         return far[self.candidates.ends + (series.ahead if series else 0)]
 
     def _patterns(self, coding: TableCoding, *choices: Mask) -> list[Patterns | None]:
         """The patterns of each choice of candidates."""
-        table, layout = self.table, self.candidates.layout
-        if layout.series is None:
+        table, roles = self.table, self.candidates.roles
+        if roles.series is None:
             return [
                 coding.encode_rows(table if rows.all() else table.take(rows))
                 if rows.any()
                 else None
                 for rows in choices
             ]
-        dropped = layout.inputs * (self.settings.missing == "drop")
-        usable = usable_ends(layout.series, self.candidates.table, dropped, self.targets)
+        dropped = roles.inputs * (self.settings.missing == "drop")
+        usable = usable_ends(roles.series, self.candidates.table, dropped, self.targets)
         places = np.searchsorted(self.candidates.ends, usable)
         rows = coding.encode_rows(table)
         ends: list[Numbers] = [usable[choice[places]] for choice in choices]
-        return [Windows.over(rows, layout.series, each) if len(each) else None for each in ends]
+        return [Windows.over(rows, roles.series, each) if len(each) else None for each in ends]
 
 
 def read_rows(
@@ -168,21 +170,29 @@ def read_rows(
     if settings.test_targets and not isinstance(settings.test, Path):
         raise NlbpError("--test-targets needs --test FILE")
     table, targets = read_source(settings, "train", coding)
-    group, codes = group_of(settings, table), settings.missing_codes
+    (table, group), codes = with_group(settings, table), settings.missing_codes
     if coding:
         _check_agrees(settings, table, targets, coding)
-        layout = _layout_of(coding, table)
-        layout = replace(
-            layout,
-            series=layout.series and _continued(settings, layout.series, group),
-            group=group if settings.group else layout.group,
+        roles = _roles_of(coding, table)
+        roles = replace(
+            roles,
+            series=roles.series and _continued(settings, roles.series, group),
+            group=group if settings.group else roles.group,
         )
         codes = coding.missing_codes if codes is None else codes
     else:
-        targets, series = targets or table.select("y"), _series(settings, group)
-        inputs = _inputs(settings, table, targets, series, group)
-        layout = Layout(inputs, targets, series, group, settings.task)
-    return _settled(settings, table, layout, codes, learned, None)
+        targets, series = targets or _own_targets(settings.data, table), _series(settings, group)
+        # A column that holds nothing but codes is empty.
+        readings = without_codes(table, list(table.columns), codes or ())
+        inputs = _inputs(settings, readings, targets, series, group)
+        roles = Roles(inputs, targets, series, group, settings.task)
+    return _settled(settings, table, roles, codes, learned, None)
+
+
+def _own_targets(path: Path, table: Table) -> list[str]:
+    if has_suffix(path, WITH_TARGET) and (table.lookup(TARGET) or TARGET in table.groups):
+        return table.select(TARGET)
+    raise NlbpError(f"{path} is a table: give --target, with one of {listed(table.columns)}")
 
 
 def _inputs(
@@ -209,8 +219,8 @@ def _inputs(
     return inputs
 
 
-def _layout_of(coding: TableCoding, table: Table) -> Layout:
-    return Layout(
+def _roles_of(coding: TableCoding, table: Table) -> Roles:
+    return Roles(
         [table.find(name) for name in coding.input_columns],
         [table.find(name) for name in coding.target_columns],
         coding.series,
@@ -222,13 +232,13 @@ def _layout_of(coding: TableCoding, table: Table) -> Layout:
 def _settled(
     settings: DataSettings,
     table: Table,
-    layout: Layout,
+    roles: Roles,
     codes: tuple[float, ...] | None,
     learned: Prints,
     fills: dict[str, float | str] | None,
 ) -> Rows:
     """`fills` are given for a file of held-out rows, and otherwise found here."""
-    inputs, targets, series = layout.inputs, layout.targets, layout.series
+    inputs, targets, series = roles.inputs, roles.targets, roles.series
     used = list(dict.fromkeys(inputs + targets))
     table = without_codes(table, used, codes)
     if settings.missing is None:
@@ -237,8 +247,8 @@ def _settled(
         # A made-up target would teach the network something that was never measured.
         table = drop_missing(table, used if settings.missing == "drop" else targets)
     if series:
-        table = series.arranged(table, layout.group, targets, strict=fills is None)
-    candidates = Candidates(table, layout)
+        table = series.arranged(table, roles.group, targets, strict=fills is None)
+    candidates = Candidates(table, roles)
     parts = split(settings, candidates, learned)
     if fills is None:
         fills = usual_values(table, used if series else inputs, ~parts.held)

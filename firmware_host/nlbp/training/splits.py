@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.fingerprints import Prints, all_distinct, among, numbered_copies
+from nlbp.tables.table import Mask, numbered
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.generators import key, shuffle
 
@@ -16,7 +17,6 @@ from .data_settings import DataSettings
 
 log = logging.getLogger(__name__)
 
-Mask = NDArray[np.bool_]
 Numbers = NDArray[np.intp]
 Kind = Literal["random", "stretches", "groups", "file", "rest"]
 
@@ -98,10 +98,7 @@ def whole_units(units: Numbers, size: int, barred: Mask, seed: int | None) -> Ma
 
 def copies(identities: Prints) -> Numbers:
     """Each item's unit, where copies share one. Units are numbered in order, as rows are."""
-    if all_distinct(identities):
-        return np.arange(len(identities))
-    _, firsts, codes = np.unique(identities, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[codes]
+    return np.arange(len(identities)) if all_distinct(identities) else numbered(identities)
 
 
 def stretches(size: int, barred: Mask, classes: Numbers | None) -> Mask:
