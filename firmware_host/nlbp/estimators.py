@@ -35,6 +35,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["NlbpClassifier", "NlbpRegressor"]
 
+_HIDDEN = 32
+
 
 def _table(x: Reals, y: ArrayLike) -> tuple[Table, list[str]]:
     """And its targets' names. Several are quantities, even where they look one-hot."""
@@ -47,7 +49,8 @@ def _table(x: Reals, y: ArrayLike) -> tuple[Table, list[str]]:
 
 
 class _Estimator(BaseEstimator):
-    """The parameters are `Settings`' fields, and `options` holds any of the others.
+    """The parameters are `Settings`' fields, and `options` holds any of the others, such as
+    `softmax`, `skip`, or `layers` in place of `hidden`.
 
     After fitting, `run_` is the trained `Run`. `partial_fit` learns one epoch at the first rate,
     and keeps the scaling of the inputs that its first call saw.
@@ -61,7 +64,7 @@ class _Estimator(BaseEstimator):
 
     def __init__(
         self,
-        hidden: int | tuple[int, ...] = 32,
+        hidden: int | tuple[int, ...] = _HIDDEN,
         *,
         activation: Any = None,
         epochs: int = 50,
@@ -85,6 +88,8 @@ class _Estimator(BaseEstimator):
         choices = ["warn", "refuse", "clip", *["nan"] * (self._task == "regression")]
         if parameters.pop("outside") not in choices:
             raise ValueError(f"outside must be one of {choices}, not {self.outside!r}")
+        if options.get("layers") is not None and self.hidden == _HIDDEN:
+            del parameters["hidden"]
         return Settings(**parameters | {"monitor": "off"} | options)
 
     def _hardware(self) -> Hardware:

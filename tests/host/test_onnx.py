@@ -19,55 +19,10 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler
 
 import nlbp as api
 from nlbp.exchange import read, refuse_foreign_model
-from support.tables import joined, saved
+from support.onnx_files import CONSTANTS, HIDDEN, SCORES, X, answers, imported, labels, network
+from support.tables import saved
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
-RANDOM = np.random.default_rng(3)
-X = RANDOM.normal(1, 2, (80, 4)).round(2).astype(np.float32)
-SHAPES = {"w": (4, 4), "u": (4, 4), "v": (4, 3), "two": (4, 2), "lone": (4, 1), "b": 4, "c": 3}
-CONSTANTS = {name: RANDOM.normal(0, 0.6, shape).astype("f") for name, shape in SHAPES.items()}
-CONSTANTS |= {"s": RANDOM.uniform(0.5, 2, 4).astype("f"), "big": 60 * CONSTANTS["v"]}
-CONSTANTS |= {"one": np.float32(1), "forty": np.float32(40), "zero": np.array(0)}
-CONSTANTS |= {"first": np.array([0]), "second": np.array([1]), "rest": np.array([-1])}
-CONSTANTS |= {"mixed": np.array([2, 0, 3, 1])}
-HIDDEN, SCORES = ["Gemm . w b", "Tanh ."], ["Gemm . v c", "Softmax ."]
-
-
-def network(steps, shape=("n", 4), opset=17):
-    """Each step is an operator, its inputs and its options. `.` is the last step's output."""
-    nodes, last = [], "x"
-    for step in steps:
-        kind, *words = step.split()
-        inputs = [last if word == "." else word for word in words if "=" not in word]
-        options = {k: int(v) for k, v in (word.split("=") for word in words if "=" in word)}
-        nodes.append(helper.make_node(kind, inputs, [last := f"t{len(nodes)}"], **options))
-    used = {name for node in nodes for name in node.input}
-    graph = helper.make_graph(
-        nodes,
-        "net",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
-        [helper.make_tensor_value_info(last, TensorProto.FLOAT, None)],
-        [numpy_helper.from_array(np.array(v), k) for k, v in CONSTANTS.items() if k in used],
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
-    onnx.save(model, "net.onnx")
-    session = onnxruntime.InferenceSession("net.onnx")
-    sizes = [1 if size == "n" else size for size in shape]
-    return np.array([session.run(None, {"x": row.reshape(sizes)})[0].ravel() for row in X])
-
-
-def imported(targets, rows=X, **options):
-    targets = np.reshape(targets, (len(rows), -1))
-    names = [f"y{place}" for place in range(targets.shape[1])]
-    cells = [[*row, *target] for row, target in zip(rows.tolist(), targets.tolist(), strict=True)]
-    job = {"from_": "net.onnx", "target": names, "epochs": 0, "backend": "float", "store": False}
-    return api.train(data=saved(joined([[*"abcd", *names], *cells])), **job | options)
-
-
-def labels(scores, middle=0.5):
-    return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > middle).astype(int)
-
 
 FLATTEN = ["Shape x", "Gather . zero", "Unsqueeze . first", "Concat . rest axis=0", "Reshape x ."]
 CLASSIFIERS = {
@@ -111,7 +66,7 @@ AFFINE += ["BatchNormalization . s b b s", "Identity .", "Gemm . w transB=1"]
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.lists(st.sampled_from(AFFINE), max_size=3), min_size=3, max_size=3),
-    st.sampled_from(["Tanh .", "Sigmoid .", "Relu ."]),
+    st.sampled_from(["Tanh .", "Sigmoid .", "Relu .", "LeakyRelu ."]),
     st.sampled_from([[], ["Sigmoid ."], ["Tanh .", "Mul . forty", "Sub one ."]]),
     st.sampled_from(["lone", "v"]),
 )
@@ -119,10 +74,7 @@ def test_any_chain_of_affine_steps_gives_the_files_values(affine, curve, ending,
     before, within, after = affine
     wanted = network([*before, "Gemm . w b", *within, curve, *after, f"Gemm . {outputs}", *ending])
     run = imported(wanted, task="regression").run
-    found = [
-        [*row["values"].values()] if "values" in row else [row["value"]]
-        for row in api.predict(run, X)
-    ]
+    found = answers(run)
     np.testing.assert_allclose(found, wanted, atol=1e-4 * (1 + abs(wanted).max()))
 
 
@@ -130,8 +82,13 @@ def test_any_chain_of_affine_steps_gives_the_files_values(affine, curve, ending,
     ("steps", "message"),
     [
         (["Gemm . w b", "Cast . to=6", "Cast . to=1", "Tanh .", *SCORES], "Cast to int32"),
-        (["Gemm . w b", "LeakyRelu .", *SCORES], "no operator LeakyRelu"),
-        ([*HIDDEN, "Add . x", *SCORES], "Add joins two branches"),
+        (["Gemm . w b", "Elu .", *SCORES], "no operator Elu"),
+        ([*HIDDEN, "Mul . x", *SCORES], "Mul joins two branches"),
+        ([*HIDDEN, "Add . x", *HIDDEN, *SCORES], "skip to a hidden layer"),
+        ([*HIDDEN, *HIDDEN, "Add . t1", *SCORES], "Softmax works on a branch"),
+        ([*HIDDEN, "Gemm x u", "Tanh .", "Add . t1", *SCORES], "Tanh works on a branch"),
+        (["Gemm . w b", "Softmax .", *SCORES], "hidden layer ends in a softmax"),
+        ([*HIDDEN, "Gemm . v c", "LeakyRelu ."], "outputs end in a ReLU"),
         (["Div s .", *HIDDEN, *SCORES], "Div is not a division"),
         (["Tanh .", *HIDDEN, *SCORES], "Tanh does not follow a layer"),
         ([*HIDDEN, "Gemm . v c", "Softmax . axis=0"], "differs from the file's own answers"),
@@ -146,7 +103,7 @@ def test_what_the_core_cannot_do_is_refused(steps, message):
 
 def test_a_misreading_is_caught_by_the_files_own_answers(monkeypatch):
     wanted = labels(network(["Sub . b", *HIDDEN, *SCORES]))
-    monkeypatch.setattr(read._Tracer, "_scaled", lambda self, node, flow: flow)
+    monkeypatch.setattr(read, "_scaled", lambda trace, flow: flow)
     with pytest.raises(api.NlbpError, match="differs from the file's own answers"):
         imported(wanted)
 
@@ -216,7 +173,7 @@ def test_several_targets_come_in_and_go_out():
 
 def test_a_run_that_ends_worse_advises_a_rate_that_helps():
     wanted = labels(network([*HIDDEN, *SCORES]))
-    worse = imported(wanted, epochs=1, backend="fixed").summary
+    worse = imported(wanted, epochs=1, backend="fixed", eta=0.5).summary
     (advice,) = [line for line in worse["warnings"] if "ended worse" in line]
     assert "from 100.0% to" in advice
     better = imported(wanted, epochs=1, backend="fixed", eta=advice.split("--eta ")[1]).summary
@@ -279,5 +236,5 @@ def test_another_kind_of_model_is_named_with_its_way_to_onnx(name, content, mess
 
 
 def test_the_manual_lists_the_operators():
-    manual = (Path(__file__).parents[2] / "docs/training.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/onnx.md").read_text("utf-8")
     assert [name for name in read.OPERATORS if f"`{name}`" not in manual] == []

@@ -17,6 +17,7 @@ from .foreign import refuse_foreign_model
 
 #: The most that protobuf can hold.
 MAX_FILE_BYTES = 2 << 30
+PRODUCER = "nlbp"
 
 #: These ask only for a tensor's shape, which no row changes.
 _OF_SHAPE = {"Shape", "Size"}
@@ -43,7 +44,11 @@ class Original:
         self.classes: list[str] | None = None
         #: Whether the file goes on from the scores to a label.
         self.labels = False
-        self.output = self._find_scores()
+        self.metadata = {each.key: each.value for each in model.metadata_props}
+        self.producer = model.producer_name
+        #: Whether nlbp exported it, with a description of the network.
+        self.own = PRODUCER in self.metadata and "outputs" in self._makers
+        self.output = "outputs" if self.own else self._find_scores()
         self.nodes = self._leading_to(self.output)
         read = {name for node in self.nodes for name in node.input}
         self._inputs = [

@@ -53,7 +53,7 @@ class Run:
 
     @property
     def weights(self) -> list[Reals]:
-        """A (units, 1 + inputs) matrix per layer, the bias first; then any recurrent matrix."""
+        """Per layer: (units, 1 + inputs), the bias first; then any recurrent or skip matrix."""
         return self.state.weights
 
     @property
@@ -66,8 +66,7 @@ class Run:
         converted = [np.array(weights) for weights in self.weights]
         biased = {m.layer: w for m, w in zip(matrices, converted, strict=True) if m.has_bias}
         for matrix, weights in zip(matrices, converted, strict=True):
-            source = matrix.layer - (not matrix.recurrent)
-            below = mapping_of(curves[source] if source >= 0 else None)
+            below = mapping_of(curves[matrix.source] if matrix.source >= 0 else None)
             synapses = weights[:, int(matrix.has_bias) :]
             synapses *= below.output_scale
             biased[matrix.layer][:, 0] -= synapses.sum(axis=1) * below.output_offset

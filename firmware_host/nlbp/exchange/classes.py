@@ -7,22 +7,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from nlbp.exchange.original import Original
 from nlbp.tables import Table, table_from_arrays
 from nlbp.tables.columns import Categories
 from nlbp.tables.table import listed
 from nlbp_hdl.errors import NlbpError
 
-from .rows import Rows
+from .original import Original
 
 log = logging.getLogger(__name__)
 
 
-def output_labels(original: Original, rows: Rows, count: int) -> list[str]:
-    """A label for each of `count` outputs. The rows may lack some of them."""
-    path, table, (target,) = original.path, rows.table, rows.targets
-    found = Categories.fit(table, target)
-    given = rows.settings.classes
+def output_labels(
+    original: Original, table: Table, target: str, given: Sequence[str] | None, count: int
+) -> list[str]:
+    """A label for each of `count` outputs. The rows may lack some. `given` is --classes."""
+    path, found = original.path, Categories.fit(table, target)
     names = [name.strip() for name in given] if given else original.classes
     if names:
         known = Categories.fit(_as_table(names, target), target)

@@ -1,0 +1,42 @@
+"""The ONNX form of each kind of layer is a module, such as `dense`."""
+
+from typing import Protocol
+
+import numpy as np
+
+from nlbp_hdl.formats import Formats, Reals
+from nlbp_hdl.layers import Dense, Layer, Matrix
+
+from . import dense
+from .graph import Graph
+from .trace import Flow, Trace, Traced
+
+
+class Form(Protocol):
+    #: Those that it reads.
+    OPERATORS: tuple[str, ...]
+
+    def read(self, trace: Trace) -> Flow:
+        """What `trace.node` gives: new `Sums` that wait for their curve, or a whole layer."""
+
+    def fields(self, layer: Layer, weights: Reals, below: Reals, inputs: Reals) -> Reals:
+        """h for many rows, from the layer below and the network's inputs."""
+
+    def write(self, graph: Graph, layer: Layer, matrices: list[Matrix], below: str) -> str:
+        """Add its nodes, and name its activities."""
+
+
+FORMS: dict[str, Form] = {Dense.kind: dense}
+
+
+def fields_of(model: Traced, rows: Reals, formats: Formats | None = None) -> list[Reals]:
+    """Each layer's. With `formats`, weights are rounded and activities come from a table."""
+    fields, below = [], rows
+    for layer, weights in zip(model.layers, model.weights, strict=True):
+        held = formats.weight.decode(formats.weight.encode(weights)) if formats else weights
+        fields.append(below := FORMS[layer.kind].fields(layer, held, below, rows))
+        if formats:
+            step = 2 * formats.signal.reach / formats.table_size
+            below = (np.floor(below / step) + 0.5) * step
+        below = layer.curve(below) if layer.curve else below
+    return fields
