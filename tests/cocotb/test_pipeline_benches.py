@@ -254,7 +254,9 @@ SYNAPSES = {
     # Each of a layer and its skip path waits for the other, in its row folds or for its sums.
     "long_skip": replace(LAYER, block=Block(2, 5), column_folds=1, skip=Skipped(7, 2)),
     "wide_skip": replace(LAYER, levels=4, block=Block(4, 2), skip=Skipped(5, 5)),
-    "one_hot_skip": replace(LAYER, levels=4, skip=Skipped(3, 2, alphabet=4, shared_port=True)),
+    "one_hot_skip": replace(
+        LAYER, levels=4, formats=Formats(16), skip=Skipped(3, 2, alphabet=4, shared_port=True)
+    ),
 }
 
 
@@ -269,7 +271,7 @@ class Swept:
             )
             ones = np.eye(layer.alphabet, dtype=np.int64)[self.given]
             self.inputs = ones.reshape(count, -1) * SIGNAL.one
-            self.deltas = self.delta_codes = codes(FORMATS.weight, count, layer.units) * 2
+            self.deltas = self.delta_codes = codes(layer.formats.weight, count, layer.units) * 2
         else:
             self.given = self.inputs = codes(layer.activity, count, layer.inputs)
             self.deltas, self.delta_codes = (each[:count] for each in some_deltas(layer))
@@ -278,7 +280,7 @@ class Swept:
     def learn(self, golden, pattern, rate):
         steps, deltas = self.inputs[pattern], self.deltas[pattern]
         if not self.layer.alphabet:
-            steps = golden.feeder(steps, rate, FORMATS.step)
+            steps = golden.feeder(steps, rate, golden.formats.step)
         if self.layer.levels and not self.layer.alphabet:
             self.weights = golden.synapse_shift(self.weights, deltas, steps)
         else:
@@ -287,7 +289,9 @@ class Swept:
 
 @pytest.mark.parametrize("name", SYNAPSES)
 def test_synapse(name, tmp_path):
-    layer, golden, rates = SYNAPSES[name], Arithmetic(FORMATS), (60001, -60001)
+    layer = SYNAPSES[name]
+    golden, rate = Arithmetic(layer.formats), 60001 >> 18 - layer.formats.step.width
+    rates = rate, -rate
     delay, count, beats = layer.delay, 12 if name == "deep" else PATTERNS, layer.beats
     synapse = synapse_of(layer)(layer, Room(delay + 2, delay + 2, count))
     script = started(synapse, layer, rate=rates[0], turned_rate=rates[1])
@@ -306,12 +310,13 @@ def test_synapse(name, tmp_path):
         if layer.skip:
             beat.after["skip_inputs"] = patterns * layer.skip_path.column_folds
     for number, beat in enumerate(script.sources.get("skip_deltas", ())):
-        beat.after["deltas"] = number + 1
+        # They come as late as they can, so a sweep must wait for them and not for its own.
+        beat.after["deltas"] = min(number + 1 + (delay - 1) * beats, count * beats)
 
     script.sinks["sums"], errors = [], []
     for sweep in range(count + delay):
         total = sum(it.weights @ it.inputs[sweep % count] for it in matrices.values())
-        total >>= FORMATS.weight.fraction + SIGNAL.fraction - layer.sum_fraction
+        total >>= layer.formats.weight.fraction + SIGNAL.fraction - layer.sum_fraction
         forward = sweep < count
         script.sinks["sums"] += sum_beats(layer, total * forward, forward, sweep >= delay)
         if (old := sweep - delay) >= 0:

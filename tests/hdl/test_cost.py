@@ -12,7 +12,7 @@ from nlbp_hdl.pipeline.job import PipelineJob
 
 BOARD = load_board("ulx3s-12f")
 #: The bound that docs/pipeline.md gives.
-ERROR = 0.2
+ERROR = 0.15
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,6 @@ def test_the_estimate_is_near_the_netlist(sizes, traits, cycles, tmp_path):
         Device(config, size), "ecp5", tmp_path, options=BOARD.family.lean_synthesis
     )
     estimate, found = pipeline_cost(config, size), netlist.resources
-    print(estimate, found)
     assert estimate.multipliers == found.multipliers
-    assert estimate.block_rams >= found.block_rams
+    assert estimate.block_rams == found.block_rams
     assert estimate.logic_cells == pytest.approx(found.luts, rel=ERROR)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from amaranth.sim import Simulator
 
+import differential_pipelines
 from nlbp.driver import check_fits, virtual_config
 from nlbp.driver.fit import PLAIN_CORE
 from nlbp.pipelines import plan_for
@@ -23,8 +24,6 @@ from nlbp_sim import LEAKY_RELU, TANH, Network, Patterns, Rule
 from nlbp_sim.generators import FIELD_KEY, xorshift
 from nlbp_sim.golden import GoldenModel
 from nlbp_sim.quantise import Quantiser
-from support.pipelines import random_pipeline
-from support.playback import check_pipeline
 
 FORMATS = Formats(table_size=16)
 
@@ -34,8 +33,8 @@ def job(sizes, traits, formats=FORMATS):
 
 
 @pytest.mark.parametrize("seed", [3, 13])
-def test_a_random_pipeline_with_them_agrees_with_the_golden_model(seed, tmp_path):
-    check_pipeline(*random_pipeline(seed, 16, 4, additions=True), tmp_path, 30, 30)
+def test_a_random_pipeline_with_them_agrees_with_golden_model_and_twin(seed, tmp_path):
+    differential_pipelines.compare(seed, tmp_path, additions=True)
 
 
 def built_in(config, network, rule, state, etas):

@@ -28,7 +28,7 @@ from .products import (
 )
 from .queues import RING_LATENCY, store
 from .rates import coefficient
-from .synapse import Allowances, SweptSynapse
+from .synapse import SweepAllowance, SweptSynapse
 from .tiles import TILE_ROWS, RowTile, starting_words, tree_depth
 from .weights import Weights, read_latency
 
@@ -106,11 +106,11 @@ class DenseSynapse(SweptSynapse):
     delta_lane = staticmethod(delta_lane)
 
     @staticmethod
-    def allowances(layer: LayerConfig) -> Allowances:
+    def allowances(layer: LayerConfig) -> SweepAllowance:
         # A product by a δ that is not rounded takes a cycle more than a shift.
         (rows, columns), product = layer.block, not layer.levels
         forward = layer.beats_per_fold + tree_depth(columns) + 23 + product
-        return Allowances(forward, tree_depth(folds(rows, TILE_ROWS)) + 17 + 2 * product)
+        return SweepAllowance(forward, tree_depth(folds(rows, TILE_ROWS)) + 17 + 2 * product)
 
     @classmethod
     def cost(cls, layer: LayerConfig, room: Room) -> Cost:

@@ -1,4 +1,4 @@
-"""The synapse of each kind of layer. It states its own cost and its `Allowances`."""
+"""The synapse of each kind of layer. It states its own cost and its `SweepAllowance`."""
 
 from ..errors import NlbpError
 from ..layers import Dense

@@ -13,7 +13,7 @@ from .config import LayerConfig, Room
 from .counting import times
 from .prices import Cost
 from .queues import RING_LATENCY
-from .synapse import Allowances, SweptSynapse
+from .synapse import SweepAllowance, SweptSynapse
 from .tiles import RowTile, starting_words, tree_depth
 from .weights import Weights
 
@@ -66,8 +66,8 @@ class OneHotSynapse(SweptSynapse):
         return change_lane(layer.formats)
 
     @staticmethod
-    def allowances(layer: LayerConfig) -> Allowances:
-        return Allowances(layer.beats_per_fold + tree_depth(layer.block.columns) + 18)
+    def allowances(layer: LayerConfig) -> SweepAllowance:
+        return SweepAllowance(layer.beats_per_fold + tree_depth(layer.block.columns) + 18)
 
     @classmethod
     def cost(cls, layer: LayerConfig, room: Room) -> Cost:

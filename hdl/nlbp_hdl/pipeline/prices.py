@@ -20,7 +20,7 @@ _PRODUCT_CELLS = 400
 
 @dataclass(frozen=True)
 class Cost:
-    """The multipliers are exact. The logic cells are an estimate."""
+    """The multipliers are exact. docs/pipeline.md has the error of the logic cells."""
 
     multipliers: int = 0
     block_rams: int = 0

@@ -12,7 +12,7 @@ from .config import LayerConfig, Room
 from .dense import DenseSynapse
 from .one_hot import OneHotSynapse
 from .prices import Cost
-from .synapse import Allowances
+from .synapse import SweepAllowance
 from .tiles import tree_depth
 
 #: The ports that each of the two synapses has for itself.
@@ -50,10 +50,10 @@ class SkipSynapse(wiring.Component):
         )
 
     @staticmethod
-    def allowances(layer: LayerConfig) -> Allowances:
+    def allowances(layer: LayerConfig) -> SweepAllowance:
         lag = max(0, tree_depth(layer.skip_path.block.columns) - tree_depth(layer.block.columns))
         forward, backward = DenseSynapse.allowances(layer)
-        return Allowances(forward + lag + 1, backward + lag)
+        return SweepAllowance(forward + lag + 1, backward + lag)
 
     @staticmethod
     def cost(layer: LayerConfig, room: Room) -> Cost:

@@ -65,7 +65,7 @@ class Softmax(wiring.Component):
 
     @staticmethod
     def allowance(layer: LayerConfig) -> int:
-        """The most that its `latency` may be. As a synapse's `Allowances`, it decides delays."""
+        """The most that its `latency` may be. Like a `SweepAllowance`, it decides delays."""
         return 2 * (tree_depth(layer.lanes) + layer.beats) + 16
 
     @staticmethod

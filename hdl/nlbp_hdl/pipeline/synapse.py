@@ -25,7 +25,7 @@ _TILES_PER_RELAY = 5
 _STARTING = 3
 
 
-class Allowances(NamedTuple):
+class SweepAllowance(NamedTuple):
     """The most cycles from a sweep's last block to its activities in the next ring, and to its
     errors. They decide users' delays, and so their bits: the gateware keeps within them."""
 
@@ -90,7 +90,7 @@ class SweptSynapse(wiring.Component):
         raise NotImplementedError
 
     @staticmethod
-    def allowances(layer: LayerConfig) -> Allowances:
+    def allowances(layer: LayerConfig) -> SweepAllowance:
         raise NotImplementedError
 
     @classmethod
