@@ -36,10 +36,22 @@ def test_a_scopes_axis_is_no_input_of_a_series_whatever_its_name(name):
     assert loaded(joined(rows))[0].coding.input_columns == [name, "CH1"]
 
 
-def test_a_sawtooth_is_an_input():
-    rows = [["drive", "state"], *([t % 20 / 8, X[t, 0]] for t in range(60))]
+@pytest.mark.parametrize(("period", "inputs"), [(20, ["drive", "load"]), (60, ["drive"])])
+def test_a_sawtooth_is_an_input_and_so_is_a_lone_ramp(period, inputs):
+    rows = [[*inputs, "state"], *([t % period / 8, *X[t, : len(inputs)]] for t in range(60))]
     data, warnings = loaded(joined(rows), **SERIES)
-    assert (data.coding.input_columns, warnings) == (["drive"], "")
+    assert (data.coding.input_columns, warnings) == (inputs, "")
+
+
+@pytest.mark.parametrize(("separator", "end"), [(",", ";"), (" ", ";"), (",", ";;;")])
+def test_semicolons_that_only_close_the_rows(separator, end):
+    clean = joined([["a", "b", "state"], *X], separator)
+    assert loaded(clean.replace("\n", end + "\n"))[0].digest == loaded(clean)[0].digest
+
+
+def test_a_semicolon_before_a_column_that_is_mostly_empty_parts_cells():
+    rows = [["name", "note"], *([f"pump {n}", "" if n else "new"] for n in range(200))]
+    assert [*read_table(saved(joined(rows, ";"))).columns] == ["name", "note"]
 
 
 def test_names_in_single_quotes():
@@ -47,18 +59,20 @@ def test_names_in_single_quotes():
     assert data.coding.target_columns == ["'V5'"]
 
 
-@pytest.mark.parametrize("count", [30, 3000])
-def test_a_dash_is_missing_among_readings_and_a_category_beside_a_plus(count):
-    rows = [["-" if t in (9, count - 2) else t / 8, "+-"[t % 2]] for t in range(count)]
+@pytest.mark.parametrize(("count", "word"), [(30, "-"), (3000, "-"), (30, "None"), (3000, "ovf")])
+def test_a_word_is_missing_among_readings_and_a_category_among_words(count, word):
+    rows = [[word if t in (9, count - 2) else t / 8, ("+", word)[t % 2]] for t in range(count)]
     numbers, signs = cells_of(read_table(saved(joined([["level", "sign"], *rows]))))
-    assert (numbers.count(None), signs.count("-")) == (2, count // 2)
+    assert (numbers.count(None), signs.count(word)) == (2, count // 2)
 
 
-@pytest.mark.parametrize("form", ["{} °C", "{}mV", "ax:{}"])
+@pytest.mark.parametrize("form", ["{} °C", "{}mV", "ax:{}", "{})"])
 def test_numbers_with_units_are_no_categories(form):
     rows = [["heat", "load", "state"], *([form.format(t % 20 / 2), *X[t, :2]] for t in range(60))]
     with pytest.raises(NlbpError, match="numbers with a unit"):
         loaded(joined(rows))
+    with pytest.raises(NlbpError, match="--task classification"):
+        loaded(joined(rows), target="heat")
     assert loaded(joined(rows), ignore="heat")[0].coding.input_columns == ["load"]
 
 

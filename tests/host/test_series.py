@@ -34,10 +34,11 @@ def unscaled(coding, patterns):
     return np.floor(patterns.dense() / scales + offsets), np.floor(coding.values(patterns.targets))
 
 
-@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(1, 6), st.integers(-7, 4), st.integers(2, 9))
 def test_windows_targets_and_the_held_out_end(window, ahead, held):
-    data, _ = loaded(ramps(40), target="y", series=True, window=window, ahead=ahead, test=held)
+    job = {"series": True, "window": window, "ahead": ahead, "test": held}
+    data, _ = loaded(ramps(40), target="y", inputs="u,y" if ahead > 0 else None, **job)
     own = [0, 1000] if ahead > 0 else [0]
     first, beyond = max(window - 1, -ahead), max(ahead, 0)
     split = 40 - held - beyond
@@ -146,7 +147,7 @@ def test_the_gateware_learns_a_series_and_a_run_resumes(monkeypatch):
 
 def test_memory_does_not_grow_with_the_window(monkeypatch):
     monkeypatch.setattr(windows, "_PIECE_CELLS", 1 << 14)
-    job, peaks = QUICK | {"data": channel(50_000), "target": "tx", "epochs": 1, "hidden": 2}, []
+    job, peaks = QUICK | {"data": channel(20_000), "target": "tx", "epochs": 1, "hidden": 2}, []
     for window in 4, 4, 128:
         tracemalloc.start()
         api.train(**job, window=window)

@@ -86,6 +86,12 @@ def test_copies_stay_on_one_side(kind, order):
     assert rows_of(plain.train) & rows_of(plain.test)
 
 
+def test_a_sample_that_was_measured_again_stays_on_one_side():
+    (x, _), again = noise(columns=4), np.random.default_rng(0).permutation(400)
+    data, _ = loaded(table(x[again % 100, :3], x[again % 100, 3] + again / 1e4), test=0.3)
+    assert (len(data.test), rows_of(data.train) & rows_of(data.test)) == (120, set())
+
+
 def test_a_few_measurements_that_are_copied_are_no_truth_table():
     x, y = noise(20)
     data, _ = loaded(table(np.tile(x, (4, 1)), np.tile(y, 4)), test=0.25)

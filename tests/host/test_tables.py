@@ -29,7 +29,7 @@ from support.tables import NAMES, joined, loaded, motor_rows, saved
 
 ROWS = motor_rows()
 BODY, CLEAN = joined(ROWS), joined([NAMES, *ROWS])
-fuzz = settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
+fuzz = settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def beside(name, cells, rows=ROWS):

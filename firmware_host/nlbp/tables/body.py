@@ -139,17 +139,15 @@ class _Body:
     def _without_broken_cells(self, block: pl.DataFrame) -> pl.DataFrame:
         """In a row with too many cells, no one can say which is which."""
         outline = self._outline
-        faults = [
-            pl.col(at).str.strip_chars() != "" for at in block.columns[1 + outline.width : -1]
-        ]
+        beyond = block.columns[1 + outline.width : -1]
+        faults = [pl.col(at).str.strip_chars() != "" for at in beyond]
         if self._spaced:
             # Nor in a short one, where spaces leave no trace of the cell that is lacking.
             faults.append(pl.col(str(min(outline.usual_width, outline.width) - 1)) == "")
         if not faults or not len(broken := block.filter(pl.any_horizontal(faults))):
             return block
-        whole = (
-            f"{'the header names' if outline.names else 'the table has'} {outline.width} columns"
-        )
+        whole = "the header names" if outline.names else "the table has"
+        whole += f" {outline.width} columns"
         if len(self.broken) + len(broken) > max(_MOST_BROKEN * self._count, self._count > 2):
             row, *_ = _rows(broken.head(1))
             raise NlbpError(

@@ -30,12 +30,12 @@ _CELLS_FOR_MARK = 2000
 _SPARE = 2.5
 #: No number holds one of these, so names and time stamps need no closer look.
 _NO_NUMBER = r"[a-df-zA-DF-Z:/_]|\d-\d"
-#: Among readings it is a missing one, and beside `+` a category.
-_DASH = "-"
+#: Among readings these are missing ones. Among words they are categories, as `-` is beside `+`.
+_NO_READING = "-", "--", "---", "none", "-nan", "inf", "-inf", "ovf", "#num!"
 
 
-def _undashed(spellings: Iterable[str]) -> tuple[str, ...]:
-    return tuple("" if spelling == _DASH else spelling for spelling in spellings)
+def _as_readings(spellings: Iterable[str]) -> tuple[str, ...]:
+    return tuple("" if spelling.lower() in _NO_READING else spelling for spelling in spellings)
 
 
 def to_numbers(cells: pl.Series, mark: DecimalMark) -> NDArray[np.float64]:
@@ -86,10 +86,12 @@ class _Growing:
             self._numbers[:start] = kept
         self._numbers[start : self._count] = numbers
         if len(odd := np.flatnonzero(np.isnan(numbers))):
-            texts = cells[odd].str.strip_chars().replace(_DASH, "")
-            self.absent.append(rows[odd][texts.str.to_lowercase().is_in(MISSING).to_numpy()])
+            texts = cells[odd].str.strip_chars()
+            absent = texts.str.to_lowercase().is_in(MISSING + _NO_READING)
+            self.absent.append(rows[odd][absent.to_numpy()])
             room = _ODDITIES_KEPT - len(self.oddities)
-            self.oddities.update(zip(rows[odd[:room]].tolist(), texts[:room], strict=True))
+            odd_texts = _as_readings(texts[:room])
+            self.oddities.update(zip(rows[odd[:room]].tolist(), odd_texts, strict=True))
 
     def cells(self) -> NDArray[Any]:
         return self._numbers[: self._count] if self.mark else np.concatenate(self.blocks)
@@ -106,7 +108,7 @@ class _Growing:
         return self._seen_codes.astype(kind)[places.to_physical().to_numpy()]
 
     def forget_spellings(self, mark: DecimalMark, rows: NDArray[np.int64]) -> None:
-        spellings, codes = _undashed(self.codes), self.cells()
+        spellings, codes = _as_readings(self.codes), self.cells()
         numbers = to_numbers(pl.Series(spellings), mark)[codes]
         for place in np.flatnonzero(np.isnan(numbers))[:_ODDITIES_KEPT]:
             self.oddities[int(rows[place])] = spellings[codes[place]]
@@ -154,10 +156,8 @@ class ColumnBuilder:
             cells, column.blocks = column.cells(), []
             spellings = tuple(column.codes)
             numbers = tuple(parse_numbers(spellings, mark).tolist())
-            if _DASH in spellings and np.isfinite(numbers).sum() > max(
-                FEW_NUMBERS, len(numbers) / 2
-            ):
-                spellings = _undashed(spellings)
+            if np.isfinite(numbers).sum() > max(FEW_NUMBERS, len(numbers) / 2):
+                spellings = _as_readings(spellings)
             absent = np.isin(rows, np.concatenate(column.absent)) if column.oddities else None
             finished.append(Column(cells, spellings, numbers, column.oddities, absent))
         return finished

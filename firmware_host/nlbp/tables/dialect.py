@@ -43,6 +43,18 @@ def find_separator(source: str, lines: list[str], reading: Reading) -> str:
     return marks[0] if len(marks) == 1 else _most_consistent(source, lines, later, marks, reading)
 
 
+def semicolons_only_close(lines: list[str]) -> bool:
+    """Some loggers end each row with one, and Excel pads a file of commas with them."""
+
+    def closed(line: str) -> bool:
+        cells, mark, rest = line.partition(";")
+        return bool(mark and not rest.strip("; ") and not possible_marks(cells))
+
+    # Only a row that is glued to the next has one within.
+    within = [line for line in lines if ";" in line.rstrip("; ")]
+    return _most(lines, closed) and lines[0] not in within and len(within) <= len(lines) / _LINES
+
+
 def _most_consistent(
     source: str, lines: list[str], later: list[str], marks: list[str], reading: Reading
 ) -> str:

@@ -50,9 +50,9 @@ def cell_prints(column: Column) -> Prints:
     return np.where(column.missing(), _MISSING, prints[column.cells])
 
 
-def row_prints(table: Table, names: Sequence[str]) -> Prints:
-    """Of the cells in these columns, in this order."""
-    prints = np.zeros(len(table), np.uint64)
+def row_prints(table: Table, names: Sequence[str], before: Prints | None = None) -> Prints:
+    """Of the cells in these columns, in this order, after those whose prints are `before`."""
+    prints = np.zeros(len(table), np.uint64) if before is None else before
     for name in names:
         prints = _mixed(prints ^ cell_prints(table.columns[table.find(name)]))
     return prints

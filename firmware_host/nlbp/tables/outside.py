@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 
 from nlbp.tables.coding import INPUT_RANGE, TableCoding
 from nlbp.tables.columns import Scaled
-from nlbp.tables.table import Table, listed
+from nlbp.tables.table import Mask, Table, listed
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
-
-Mask = NDArray[np.bool_]
 
 
 def clipped_cells(coding: TableCoding, table: Table) -> dict[str, Mask]:

@@ -136,7 +136,7 @@ def _marker(table: Table, count: str, restarts: Mask) -> str | None:
     for name, column in table.columns.items():
         changes = column.cells[1:] != column.cells[:-1]
         same = np.array_equal(changes & (np.diff(table.takes) == 0), restarts)
-        if same and name != count and not is_time(table, name, series=True):
+        if same and name != count and not is_time(table, name):
             return name
     return None
 

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 import polars as pl
 
-from nlbp.tables.dialect import find_separator
+from nlbp.tables.dialect import find_separator, semicolons_only_close
 from nlbp.tables.reading import Reading
 from nlbp.tables.table import check_size
 from nlbp.text import TextFile
@@ -27,8 +27,7 @@ _BLOCK_CHARACTERS = 8 << 20
 _BLOCK_ROWS, _LONGEST_BLOCK = 1000, 128 << 20
 _MOST_BLOCK_CELLS = 100_000_000
 _REMARK_AFTER_NUMBERS = re.compile(r"(?m)^([-+ \t.,;]*+\d[-+\d \t.,;eE]*+)#(?![A-Z/0]+[!?]|N/A).*")
-#: Some loggers end each row with a semicolon, whatever parts its cells.
-_CLOSING = re.compile(r"(?m)(?<=[\d,]); *$")
+_CLOSING = re.compile(r"(?m);+ *$")
 _QUOTED = r'"(?:[^"]|"")*"'
 
 
@@ -39,9 +38,9 @@ class Records:
         self._file, self._curve, self._source = file, reading.curve, str(file.path)
         self._text = self._read(_BLOCK_CHARACTERS)
         lines = [line for line in self._text.split("\n", _SAMPLE_LINES)[:-1] if line.strip()]
+        self._closed = reading.separator != ";" and semicolons_only_close(lines)
+        lines = [_CLOSING.sub("", line) for line in lines] if self._closed else lines
         self.separator = find_separator(self._source, lines, reading)
-        closed = 2 * sum(bool(_CLOSING.search(line)) for line in lines) > len(lines)
-        self._closed = closed and self.separator != ";"
         longest = max(map(len, lines), default=0)
         self._size = min(max(_BLOCK_CHARACTERS, _BLOCK_ROWS * longest), _LONGEST_BLOCK)
         usual = re.sub(_QUOTED, "q", lines[len(lines) // 2]) if lines else ""

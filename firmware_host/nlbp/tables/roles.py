@@ -1,14 +1,16 @@
 """Which of a table's columns are inputs."""
 
 import logging
+import math
 import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from nlbp.tables.columns import holds_text, is_identifier
+from nlbp.tables.series import Series
 from nlbp.tables.table import FEW_NUMBERS, Table, words_of
-from nlbp.tables.times import is_time
+from nlbp.tables.times import is_time, ticks
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -20,7 +22,8 @@ _ID_NAME = re.compile(
     r" ?(id|no|nr|num|number|name|names)?|number|nummer|key|"
 )
 
-_WITH_UNIT = re.compile(r"[-+]?\d+([.,]\d+ ?| )[^\d\s.,]{1,5}|\w+ ?[:=] ?[-+]?\d+\.\d+")
+#: As `20.5°C`, `20 mV`, `ax:0.5`, `(0.5` and `0x1F` are.
+_DRESSED = re.compile(r"(\w+ ?[:=] ?|[(\[])?[-+]?\d+[.,]\d+\D{0,6}|[-+]?\d+ \D{1,5}|0x[\dA-Fa-f]+")
 
 #: With fewer rows, a column may count up by chance.
 _ROWS_FOR_COUNTER = 10
@@ -36,15 +39,19 @@ _DATE_NAMES = "date", "datum", "datetime", "date time", "timestamp", "time stamp
 
 
 def choose_inputs(
-    table: Table, targets: Sequence[str], ignored: Collection[str], series: bool = False
+    table: Table, targets: Sequence[str], ignored: Collection[str], series: Series | None
 ) -> list[str]:
     """The other columns that can be learned from. A warning names each of the rest."""
     others = {*targets, *ignored, *table.not_inputs}
     names = [name for name in table.columns if name not in others]
     if table.block:
         return names
-    reasons = {name: reason for name in names if (reason := _no_input(table, name, series))}
-    if not series and _is_sorted_by_class(table, targets[0]):
+    reasons = {name: reason for name in names if (reason := _no_input(table, name, bool(series)))}
+    clocks = [name for name in names if series and name not in reasons and ticks(table, name)]
+    # A ramp with nothing beside it is what was driven.
+    if series and (series.ahead > 0 or len(clocks) + len(reasons) < len(names)):
+        reasons |= dict.fromkeys(clocks, "it rises in even steps, as a time does")
+    if not series and _blocks(table, targets[0]) - 1 < len(table) / _ROWS_FOR_COUNTER:
         serials = (name for name in names if name not in reasons and _is_serial(table, name))
         reasons |= dict.fromkeys(serials, "it numbers rows that are sorted by class")
     if len(reasons) == len(names) and not series:
@@ -76,14 +83,17 @@ def _no_input(table: Table, name: str, series: bool) -> str | None:
         return "it is empty"
     if holds_text(table, name):
         unique = len(column.spellings) == len(table) > 2
-        if is_time(table, name, series) and (
-            series or _is_logged(table, name) or is_identifier(table, name)
-        ):
+        # Hours of the day come back, as categories do.
+        logged = series or _blocks(table, name) < math.inf or is_identifier(table, name)
+        if logged and is_time(table, name):
             return "it is a date or a time"
-        _refuse_units(table, name)
+        refuse_dressed_numbers(table, name, "--ignore to leave them out")
         if unique and _is_named_id(name):
             return "it is an ID"
         return "it is neither numbers nor a few categories" if is_identifier(table, name) else None
+    timed = is_time(table, name) or (not table.named and not series and ticks(table, name))
+    if timed and (series or np.nanmin(column.numbers()) > _CLOCK_READING):
+        return "it is a time"
     if words_of(name) in _DATE_NAMES and np.nanmin(column.numbers()) > _SERIAL_DAY:
         return "it is a date"
     named = _is_named_id(name)
@@ -96,34 +106,26 @@ def _no_input(table: Table, name: str, series: bool) -> str | None:
             return "it is a row number"
         if not table.named and _may_be_id(table, name) and np.median(values) > _LONG_NUMBER:
             return "it is an ID"
-    if (series or np.nanmin(column.numbers()) > _CLOCK_READING) and is_time(table, name, series):
-        return "it is a time"
     return None
 
 
-def _refuse_units(table: Table, name: str) -> None:
+def refuse_dressed_numbers(table: Table, name: str, remedy: str) -> None:
     """Readings such as `20.5 °C` would pass for categories, or for an ID."""
     column = table.columns[name]
-    texts = set(column.spellings or column.oddities.values())
-    found = sorted(filter(_WITH_UNIT.fullmatch, texts))
+    texts = set(column.spellings or column.oddities.values()) if holds_text(table, name) else ()
+    found = sorted(filter(_DRESSED.fullmatch, texts))
     if len(found) > max(FEW_NUMBERS, len(texts) / 2):
         raise NlbpError(
             f"{table.source}, column {name!r}: cells such as {found[0]!r} are numbers with a unit "
-            "or a name. Move that to the header, or leave the column out with --ignore"
+            f"or other marks. Save them as plain numbers, or give {remedy}"
         )
 
 
-def _is_logged(table: Table, name: str) -> bool:
-    """Whether no value comes back once it has passed. Hours of the day do, as categories."""
+def _blocks(table: Table, name: str) -> float:
+    """How many values a column has, if none comes back once it has passed. Otherwise infinity."""
     cells = table.columns[name].cells
-    changes = int(np.count_nonzero(cells[1:] != cells[:-1]))
-    return len(table) > 2 and changes < len(np.unique(cells))
-
-
-def _is_sorted_by_class(table: Table, target: str) -> bool:
-    cells = table.columns[target].cells
-    changes = int(np.count_nonzero(cells[1:] != cells[:-1]))
-    return changes < len(table) / _ROWS_FOR_COUNTER and changes < len(np.unique(cells))
+    blocks = 1 + int(np.count_nonzero(cells[1:] != cells[:-1]))
+    return blocks if blocks <= len(np.unique(cells)) else math.inf
 
 
 def _is_serial(table: Table, name: str) -> bool:

@@ -27,33 +27,37 @@ _DAY = 86_400.0
 _DAY_LENGTHS = 24, 1440, 2400, _DAY
 
 
-def is_time(table: Table, name: str, series: bool) -> bool:
-    """Dates and times of day, or numbers that rise and are named as a time.
-
-    In a series, or where columns have no names, it is enough that they rise in even steps.
-    """
+def is_time(table: Table, name: str) -> bool:
+    """Dates and times of day, or numbers that are named as a time and never fall."""
     column = table.columns[name]
     if holds_text(table, name):
         texts = column.spellings or column.oddities.values()
         stamps = [bool(STAMP.fullmatch(text)) for text in texts if not is_missing(text)]
         return 2 * sum(stamps) > len(stamps)
-    named = bool(_NAME.fullmatch(words_of(name)))
-    if not (named or series or not table.named):
-        return False
-    numbers = column.numbers()
-    steps = np.diff(numbers := numbers[~np.isnan(numbers)])
-    if len(steps) < (3 if named else _LEAST_TICKS) or np.mean(steps > 0) <= _NEARLY_ALL:
-        return False
-    even = np.mean(np.abs(steps / np.median(steps) - 1) < _JITTER) > _NEARLY_ALL
-    # A sawtooth, or the hour of the day, comes back.
-    return bool(named or (even and len(np.unique(numbers)) > _NEARLY_ALL * len(numbers)))
+    return bool(_NAME.fullmatch(words_of(name))) and len(_rises(column.numbers())) > 2
+
+
+def ticks(table: Table, name: str) -> bool:
+    """Whether a column rises in even steps, as a clock does. A sawtooth comes back."""
+    steps = _rises(numbers := table.columns[name].numbers())
+    return bool(
+        len(steps) >= _LEAST_TICKS
+        and np.mean(np.abs(steps / np.median(steps) - 1) < _JITTER) > _NEARLY_ALL
+        and len(np.unique(numbers)) > _NEARLY_ALL * len(steps)
+    )
+
+
+def _rises(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Its steps, or none unless nearly all of them go up."""
+    steps = np.diff(numbers[~np.isnan(numbers)])
+    return steps if np.count_nonzero(steps > 0) > _NEARLY_ALL * len(steps) else steps[:0]
 
 
 def clock_of(table: Table, others: Collection[str]) -> tuple[str, NDArray[np.float64]] | None:
     """The finest column of times beside `others`, and its readings. One in order comes first."""
     clocks = []
     for name in () if table.block else table.columns:
-        if name not in others and is_time(table, name, series=True):
+        if name not in others and (is_time(table, name) or ticks(table, name)):
             steps = np.diff(seconds := _seconds(table, name))
             rises, falls = int(np.sum(steps > 0)), int(np.sum(steps < 0))
             ordered = min(rises, falls) <= max(rises, falls) / 4

@@ -71,14 +71,16 @@ class Candidates:
         return self.ends + (self.roles.series.reach()[1] if self.roles.series else 0)
 
     @cached_property
+    def input_prints(self) -> Prints:
+        return row_prints(self.table, self.roles.inputs)
+
+    @cached_property
     def items(self) -> Items:
         table, inputs, targets = self.table, self.roles.inputs, self.roles.targets
         if not (series := self.roles.series):
-            prints = row_prints(table, inputs + targets)
+            prints = row_prints(table, targets, self.input_prints)
             return Items(prints, natural_rows(table, inputs, prints))
-        prints = window_prints(
-            row_prints(table, inputs), row_prints(table, targets), series, self.ends
-        )
+        prints = window_prints(self.input_prints, row_prints(table, targets), series, self.ends)
         return Items(prints, natural_windows(table, inputs, targets[0], prints, series.window))
 
     @cached_property
@@ -188,6 +190,10 @@ def _rows(
         firsts = _firsts(copies(candidates.items.prints))
         distinct = table if len(firsts) == len(table) else table.take(firsts)
         if not drifts(distinct, roles.inputs, roles.targets[0], _at(candidates.classes, firsts)):
+            # One sample that was measured again has the same inputs, and nearly the same target.
+            inputs = candidates.input_prints
+            natural = natural_rows(table, roles.inputs, inputs)
+            units = copies(np.where(natural, candidates.items.identities, inputs))
             return "random", whole_units(units, size, seen, settings.seed)
         log.warning(
             "%s: its rows drift, as rows in time order do, so they are held out in stretches and "

@@ -23,7 +23,7 @@ from nlbp.tables.missing import (
     without_codes,
 )
 from nlbp.tables.outliers import outliers
-from nlbp.tables.roles import choose_inputs
+from nlbp.tables.roles import choose_inputs, refuse_dressed_numbers
 from nlbp.tables.series import MAX_WINDOW, Series, Windows, usable_ends
 from nlbp.tables.table import Mask, listed
 from nlbp_hdl.errors import NlbpError
@@ -182,6 +182,8 @@ def read_rows(
         codes = coding.missing_codes if codes is None else codes
     else:
         targets, series = targets or _own_targets(settings.data, table), _series(settings, group)
+        if settings.task != "classification":
+            refuse_dressed_numbers(table, targets[0], "--task classification")
         # A column that holds nothing but codes is empty.
         readings = without_codes(table, list(table.columns), codes or ())
         inputs = _inputs(settings, readings, targets, series, group)
@@ -207,7 +209,7 @@ def _inputs(
         inputs = table.select(settings.inputs)
     else:
         own_past = series is not None and series.ahead > 0
-        inputs = choose_inputs(table, targets, {*ignored, group or ""}, series is not None)
+        inputs = choose_inputs(table, targets, {*ignored, group or ""}, series)
         if own_past or (len(targets) > 1 and not inputs):
             wanted = {*inputs, *targets}
             inputs = [name for name in table.columns if name in wanted]
