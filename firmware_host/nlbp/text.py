@@ -8,7 +8,7 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -180,3 +180,8 @@ def check_bytes(path: Path, size: int, limit: int) -> None:
     if size > limit:
         most = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
         raise NlbpError(f"{path} is over the limit of {most} for this kind of file")
+
+
+def some(items: Sequence[str], most: int = 5) -> str:
+    """The first few of a list, for a message."""
+    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)

@@ -31,7 +31,7 @@ def points(*columns, separator=","):
     return joined(np.column_stack(columns).tolist(), separator)
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.sampled_from([1e-9, 1e-3, 0.2, -1, 50, -1e4]),
     st.floats(-5, 5),

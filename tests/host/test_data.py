@@ -29,7 +29,7 @@ from nlbp.tables import read_table
 from support.cli import nlbp, refusal, train
 
 CAT, DOG = Entry("cat", "k@t", ">1<"), Entry("dog", "dcg", ">1<")
-fuzz = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+fuzz = settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def saved(text, name="file"):

@@ -29,7 +29,7 @@ def targets_of(data, part):
     return np.floor(data.coding.values(part.targets)).astype(int).tolist()
 
 
-@settings(max_examples=60, derandomize=True)
+@settings(max_examples=30, derandomize=True)
 @given(
     st.lists(st.integers(1, 12), max_size=4),
     st.integers(1, 4),

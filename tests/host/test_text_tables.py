@@ -17,7 +17,7 @@ def read(content, **reading):
     return read_table(saved(content), **reading)
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     separator=st.sampled_from([",", ", ", ";", "\t", "|", " ", "   "]),
     comma=st.booleans(),

@@ -12,8 +12,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from nlbp.nettalk.lexicon import Entry, normal_spelling, read_lines, some
+from nlbp.nettalk.lexicon import Entry, normal_spelling, read_lines
 from nlbp.nettalk.phonemes import LETTERS, SILENT
+from nlbp.text import some
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)

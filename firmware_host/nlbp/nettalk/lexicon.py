@@ -2,12 +2,12 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from nlbp.nettalk.phonemes import LETTERS, PHONEMES, STRESSES
-from nlbp.text import open_text
+from nlbp.text import open_text, some
 from nlbp.writing import write_whole
 from nlbp_hdl.errors import NlbpError
 
@@ -18,7 +18,6 @@ EMBEDDED_LEXICON = Path(__file__).parent / "data" / "lexicon.data"
 #: Over ten times CMUdict, which is the largest lexicon in common use.
 MAX_FILE_BYTES = 64 << 20
 
-_SHOWN = 5  # of the skipped rows or missing words that a warning lists
 _FIELD = re.compile(r'[^\s,;"]+')
 
 
@@ -49,12 +48,6 @@ def read_lines(path: Path | str, encoding: str | None = None) -> list[str]:
     if not text.strip():
         raise NlbpError(f"{path} is empty")
     return text.split("\n")
-
-
-def some(items: Sequence[str]) -> str:
-    """The first few of a list, for a message."""
-    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
-    return ", ".join(items[:_SHOWN]) + more
 
 
 def read_lexicon(path: Path | str, encoding: str | None = None) -> list[Entry]:

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nlbp.nettalk.lexicon import Entry, normal_spelling, some
+from nlbp.nettalk.lexicon import Entry, normal_spelling
 from nlbp.nettalk.phonemes import LETTERS
 from nlbp.replacing import Purpose, beginning
+from nlbp.text import some
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ _BLOCK_ROWS = 50_000
 def read_columnar(path: Path, reading: Reading) -> Table:
     source = str(path)
     with path.open("rb") as file:
-        parquet = not file.read(6).startswith(b"ARROW1")
+        parquet = file.read(6) != b"ARROW1"
     columns: dict[str, Column] = {}
     verbatim: dict[str, pl.Series] = {}
     try:

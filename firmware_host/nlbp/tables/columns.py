@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from nlbp.tables.labels import Labels, loose, own_labels
 from nlbp.tables.outliers import without_outliers
 from nlbp.tables.table import FEW_NUMBERS, MAX_CATEGORIES, Table, folded, is_missing, listed
+from nlbp.text import some
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -120,9 +121,7 @@ class Categories(BaseModel):
             and self.labels[place] != spelling
         ]
         if taken:
-            more = f" and {len(taken) - _MOST_DOUBTS} more" * (len(taken) > _MOST_DOUBTS)
-            shown = ", ".join(taken[:_MOST_DOUBTS]) + more
-            log.warning("%s, column %r: took %s", table.source, name, shown)
+            log.warning("%s, column %r: took %s", table.source, name, some(taken, _MOST_DOUBTS))
 
     def encode(self, table: Table) -> NDArray[np.int32]:
         labels = Labels(self.labels)

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from nlbp.tables.columns import holds_text
 from nlbp.tables.table import Table
-
-Reals = NDArray[np.float64]
+from nlbp_hdl.formats import Reals
 
 _LEAST_ROWS = 30
 #: A long table is judged by so many pairs of neighbours, and a wide one by so many columns.

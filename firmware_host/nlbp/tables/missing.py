@@ -72,7 +72,7 @@ def refuse_missing(table: Table, names: Sequence[str], remedy: str = REMEDY) -> 
     if not (masks := _masks(table, names)):
         return
     first = min(masks, key=lambda name: masks[name].argmax())
-    rows = faulty_rows(table, names).sum()
+    rows = faulty_rows(table, list(masks)).sum()
     raise NlbpError(
         f"{table.fault(first, int(masks[first].argmax()), '')}. In all, {_counted(masks)} "
         f"missing, in {rows:,} of {len(table):,} rows, in {listed(masks)}. {remedy}"
@@ -82,7 +82,7 @@ def refuse_missing(table: Table, names: Sequence[str], remedy: str = REMEDY) -> 
 def drop_missing(table: Table, names: Sequence[str]) -> Table:
     if not (masks := _masks(table, names)):
         return table
-    faulty = faulty_rows(table, names)
+    faulty = faulty_rows(table, list(masks))
     if faulty.all():
         raise NlbpError(f"{table.source}: every row has a missing value, in {listed(masks)}")
     log.warning(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nlbp.text import some
 from nlbp_hdl.errors import NlbpError
 
 if TYPE_CHECKING:
@@ -77,9 +78,7 @@ def distinct_names(given: Sequence[str]) -> list[str]:
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:
-    """The first few names, for a message."""
-    quoted = [repr(name[:40]) for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" * (len(quoted) > most))
+    return some([repr(name[:40]) for name in names], most)
 
 
 def numbered(values: NDArray[Any]) -> NDArray[np.intp]:
