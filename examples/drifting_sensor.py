@@ -34,9 +34,7 @@ def main(backend="fixed"):
         ]
         print(f"{day:3}  {scores[0]:6.0%}  {scores[1]:8.0%}")
         np.savez("day.npz", x=x, y=y)
-        learning = nlbp.train(
-            data="day.npz", from_=learning.folder, eta=0.05, epochs=1, backend=backend
-        ).run
+        learning = nlbp.train(data="day.npz", from_=learning.folder, epochs=1, backend=backend).run
     return scores
 
 

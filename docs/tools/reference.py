@@ -66,10 +66,10 @@ def _fields(owner: type) -> Iterator[str]:
 
 
 def _members(owner: type) -> dict[str, Any]:
-    """Its public methods and properties, with those that it inherits from our own classes."""
+    """Its public methods and properties, with those of its private bases."""
     members = {}
     for base in reversed(owner.__mro__):
-        if base.__module__.startswith("nlbp"):
+        if base is owner or (base.__module__.startswith("nlbp") and base.__name__.startswith("_")):
             members |= vars(base)
     return {
         name: member
@@ -119,37 +119,33 @@ def _class(owner: type) -> Iterator[str]:
         functions = {name: each for name, each in functions.items() if name in vars(Settings)}
     else:
         yield from (_code("\n".join(lines).removesuffix(":")), _doc(owner))
-    for function in functions.values():
-        summary = textwrap.indent(f"\n\n{_doc(function)}".rstrip(), "  ")
-        yield f"- `{_call(function)}`{summary}"
+    yield "\n".join(
+        " ".join([f"- `{_call(function)}`", *_doc(function).split()])
+        for function in functions.values()
+    )
 
 
 def _settings() -> Iterator[str]:
     def row(name: str, field: Any) -> list[str]:
         unset = field.default is None or field.default is False
         default = field.json_schema_extra["shown"] or ("" if unset else f"`{field.default!r}`")
-        return [f"`{name}`", f"`{flag(name)}`", default, field.description]
+        return [f"`{flag(name)}`", default, field.description]
 
     fields: dict[str, Any] = Settings.model_fields
     for panel in PANELS:
         rows = [row(n, f) for n, f in fields.items() if f.json_schema_extra["group"] == panel]
         yield f"#### Settings: {panel.lower()}"
-        yield table(("field", "flag", "default", "meaning"), rows)
+        yield table(("flag", "default", "meaning"), rows)
     yield "#### Settings: methods"
 
 
 def _entry(name: str, thing: Any) -> Iterator[str]:
-    yield f"### `{name}`"
-    if inspect.isclass(thing):
-        yield from _class(thing)
-    elif inspect.isfunction(thing):
-        yield from (_code(_header(thing)), _doc(thing))
-    else:
+    if not (inspect.isclass(thing) or inspect.isfunction(thing)):
         kind = type(thing).__name__
-        yield f"A [`{kind}`](#{kind.lower()})."
+        yield from (f"### `{name}`", f"A [`{kind}`](#{kind.lower()}).")
         return
-    path = _file(inspect.unwrap(thing)).relative_to(ROOT).as_posix()
-    yield f"Source: [{path}](../{path})"
+    yield f"### [`{name}`](../{_file(inspect.unwrap(thing)).relative_to(ROOT).as_posix()})"
+    yield from _class(thing) if inspect.isclass(thing) else (_code(_header(thing)), _doc(thing))
 
 
 def reference() -> dict[str, str]:

@@ -14,6 +14,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from nlbp.driver import scheduled_cycles
+from nlbp.studies.equaliser import transmit, write_csv
 from nlbp_hdl.program.compiler import Inputs
 from nlbp_sim import Network, Rule
 from support import cli
@@ -154,6 +155,29 @@ def output_of(command, caplog, capsys):
     return capsys.readouterr().err + warnings + printed
 
 
+def replay(block, gateware, caplog, capsys):
+    """Run a block's commands, and hold each to the output that it shows."""
+    assert (block.info, block.content[:2]) == ("console", "$ ")
+    for step in re.split(r"^\$ ", block.content, flags=re.M)[1:]:
+        command, shown = step.split("\n", 1)
+        command = command.replace("--backend rtl", f"--backend {gateware}")
+        printed = output_of(command, caplog, capsys)
+        assert shows(shown, printed), f"$ {command}\n{printed}"
+
+
+def consoles(page):
+    blocks = [token for token in tokens(DOCS / page) if token.info == "console"]
+    assert blocks, page
+    return blocks
+
+
+@pytest.mark.long
+def test_the_equaliser_is_as_the_manual_shows(caplog, capsys):
+    write_csv("channel.csv", transmit())
+    for block in consoles("embedding.md"):
+        replay(block, "fixed", caplog, capsys)
+
+
 @pytest.mark.parametrize("gateware", ["fixed", pytest.param("rtl", marks=pytest.mark.long)])
 def test_the_tutorial_does_what_it_says(gateware, caplog, capsys):
     """Its `rtl` runs compile virtual boards, so the quick form gives them to `fixed`."""
@@ -167,14 +191,14 @@ def test_the_tutorial_does_what_it_says(gateware, caplog, capsys):
         elif token.info == "python":
             Path(re.search(r"as\s`(\w+\.py)`:$", said)[1]).write_text(token.content, "utf-8")
         elif token.type == "fence":
-            assert (token.info, token.content[:2]) == ("console", "$ ")
-            for step in re.split(r"^\$ ", token.content, flags=re.M)[1:]:
-                command, shown = step.split("\n", 1)
-                command = command.replace("--backend rtl", f"--backend {gateware}")
-                printed = output_of(command, caplog, capsys)
-                assert shows(shown, printed), f"$ {command}\n{printed}"
+            replay(token, gateware, caplog, capsys)
     # These make the environment that the tests are already in, as tests/run does.
     assert unfenced == ["pip install uv", "uv sync", "source .venv/bin/activate"]
+
+    # These pages go on with the tutorial's files.
+    for page in "training.md", "exports.md", "own-rule.md":
+        for block in consoles(page):
+            replay(block, gateware, caplog, capsys)
 
     (first_example, *_) = (each for each in tokens(DOCS / "python.md") if each.info == "python")
     Path("first.py").write_text(first_example.content, "utf-8")
