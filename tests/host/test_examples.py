@@ -27,7 +27,7 @@ def test_the_shallow_classifier_finds_the_curve(seed):
 def test_a_run_on_the_plateau_says_so():
     distance, warnings = example("shallow_classifier")(0, init=0, monitor="off")
     assert distance > 0.3
-    assert "wider start" in warnings[0]
+    assert "a wider --init" in warnings[0]
 
 
 def test_only_the_learning_network_follows_the_drift():
