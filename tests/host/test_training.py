@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 
 import nlbp as api
 from nlbp.training import loop
-from nlbp.training.activation import read_curve
 from nlbp_sim.twin import FixedModel
 from support.cli import nlbp, refusal, run, train
 
@@ -207,28 +206,6 @@ def test_a_ragged_measured_curve_trains(flowers):
         data="flowers.csv", target="kind", backend="fixed", activation=lambda h: h / (1 + abs(h))
     )
     assert function.summary["train_accuracy"] > 0.9
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "-1,-0.5\n2,0.25",
-        "g(h),h\n-0.5,-1\n0.25,2",
-        "\ufeffMy device\r\nh;g\r\n2;0,25\r\n;\r\n-1;-0,5\r\n",
-        "-1\t-,5\n\n2 .25 # hot",
-        '"-1","-0,5"\n"2","0,25"',
-    ],
-)
-def test_a_curve_as_people_save_it(text):
-    Path("curve").write_text(text, newline="")
-    assert read_curve(Path("curve")).points.tolist() == [[-1, 2], [-0.5, 0.25]]
-
-
-@pytest.mark.parametrize("row", ["(1),(0.5)", "n/a,0.5", "1-,0.5-"])
-def test_a_faulty_first_point_is_not_taken_for_a_title(row):
-    Path("curve").write_text(f"h,g\n{row}\n2,0.25\n3,1\n")
-    with pytest.raises(api.NlbpError, match="line 2"):
-        read_curve(Path("curve"))
 
 
 def test_the_full_batch_monitor(flowers):

@@ -25,7 +25,7 @@ from .scores import Confusion
 #: A loss this close to that of ignoring the inputs has not left the plateau.
 _PLATEAU = 0.97
 #: With an error below this share of the targets' variance, little is left to be learned or lost.
-_FITTED = 0.005
+_FITTED = 0.02
 _PROBED_PATTERNS = 100
 #: A network should mend at least this share of the errors that a constant answer makes.
 _LEAST_MENDED = 0.3

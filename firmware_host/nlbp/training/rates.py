@@ -13,9 +13,8 @@ import numpy as np
 
 from nlbp.runs.run import Run
 from nlbp_hdl.curves import SOFTMAX, Curve
-from nlbp_sim.floating import FloatModel
+from nlbp_sim.network import Network
 from nlbp_sim.patterns import Data
-from nlbp_sim.rule import Rule
 
 from .spread import Sample, Spread, peak_in_order
 
@@ -33,9 +32,13 @@ _LAST_IN_FLIGHT, _HIDDEN_IN_FLIGHT = 0.3, 6.0
 _CLASSES_IN_FLIGHT = 3.0
 _BATCH_IN_FLIGHT, _MOST_BATCH_RATE = 1.0, 4.0
 _MOST_RATE = 2.0
+#: One step may move a trained network's output fields by so many times their error.
+_MOST_MOVE = 1.5
 _SHARED = 4
 _LONG_DELAY = 16
 _CLASSES_LAMBDA = 1 / 8
+#: Any run may go on in a pipeline, where a gain is up to twice λ and must stay below 8.
+_MOST_LAMBDA = 2.0
 #: Weights of up to so many bits lose much of their learning if they are rounded to nearest.
 MOST_NARROW_BITS = 14
 #: η / λ, times an input, must fit a step.
@@ -73,7 +76,7 @@ class Job:
         spread = Spread.of(sample.inputs)
         if in_order:
             spread = spread._replace(peak=max(spread.peak, peak_in_order(lessons)))
-        error = None if run.network.output else sample.linear_error()
+        error = None if run.network.output or has_bottleneck(run.network) else sample.linear_error()
         error = _USUAL_ERROR * sample.variation if error is None else error
         roughness = _within(error / _USUAL_ERROR, 1 / 8, 4)
         return cls(run, sample, len(lessons), epochs, in_order, spread, roughness)
@@ -86,6 +89,12 @@ class Job:
     def length(self) -> float:
         """The patterns of the whole run, as a multiple of the usual."""
         return _within(self.patterns * self.epochs / _USUAL_STEPS, 1 / 20, 200)
+
+
+def has_bottleneck(network: Network) -> bool:
+    """As an autoencoder has. A linear fit has none, and so is no measure for it."""
+    inputs, *hidden, outputs = network.sizes
+    return not network.skip and min(hidden, default=inputs) < min(inputs, outputs)
 
 
 class _Scale(NamedTuple):
@@ -199,20 +208,13 @@ def _for_curves(job: Job, layers: Iterator[LayerChoice]) -> Iterator[LayerChoice
 
 def _for_trained(job: Job, layers: list[LayerChoice]) -> Iterator[LayerChoice]:
     """The better the start does, the nearer it begins to where a fresh run would end."""
-    run, sample = job.run, job.sample
-    model = FloatModel(run.network, Rule())
-    model.load(run.state)
-    error = np.sqrt(np.mean((model.outputs(sample.patterns) - sample.targets) ** 2))
-    unlearned = min(float(error) / max(sample.variation, 1e-9), 1)
-    matrices = zip(run.network.topology.matrices, run.weights, strict=True)
-    gains = [np.linalg.norm(weights[:, 1:]) ** 2 for m, weights in matrices if m.has_bias]
-    for index, layer in enumerate(layers):
-        first = layer.last * (layer.first / layer.last) ** unlearned
-        if job.regression and index < len(layers) - 1:
-            # The weights above magnify each step. Those of a foreign network can be large.
-            power = run.network.layers[index].inputs if index else job.spread.power
-            first = min(first, 1 / power / max(float(np.prod(gains[index + 1 :])), 1e-9))
-        yield layer._replace(first=first, last=min(layer.last, first / 2))
+    run, top = job.run, _Scale.of(job.run.network.output)
+    unlearned = min(job.sample.error_of(run) / max(job.sample.variation, 1e-9), 1)
+    for layer, leverage in zip(layers, job.sample.leverages(run), strict=True):
+        first = layer.last * (layer.first / layer.last) ** sqrt(unlearned)
+        # A foreign network's weights can magnify a step far more than a fresh one's.
+        first = min(first, _MOST_MOVE * top.width / top.height / max(leverage, 1e-9))
+        yield layer._replace(first=first, last=min(layer.last, first / 4))
 
 
 def _for_held_back(job: Job, layers: list[LayerChoice]) -> list[LayerChoice]:
@@ -259,8 +261,7 @@ def choose_lambda(job: Job, firsts: Sequence[float], lasts: Sequence[float]) -> 
     least = max(rates, default=0) / rule.batch / _MOST_ALPHA
     most = min(rates, default=1) * run.formats.step.one / _LEAST_CODES
     exponent = max(min(round(log2(wanted)), floor(log2(most))), ceil(log2(least or 1e-9)))
-    # The gain of the layer below a rounded δ is twice λ, and must stay below 8.
-    return min(2.0**exponent, 2.0 if rule.error_levels else 4.0)
+    return min(2.0**exponent, _MOST_LAMBDA)
 
 
 def held_rates(run: Run, rates: Sequence[float], lambda_: float | None) -> list[float]:

@@ -1,11 +1,18 @@
 """What the default rates need to know of a job's patterns. A sample tells enough."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from nlbp.runs.run import Run
 from nlbp_hdl.formats import Reals
+from nlbp_sim.backend import State
+from nlbp_sim.floating import FloatModel
+from nlbp_sim.network import Network
 from nlbp_sim.patterns import Data, Patterns
+from nlbp_sim.rule import Rule
 
 #: These bound the sample, and so the time.
 _MOST_PATTERNS, _MOST_CELLS = 2048, 1 << 20
@@ -14,6 +21,8 @@ _MOST_FITTED, _PATTERNS_PER_INPUT = 512, 1.25
 _POWER_ITERATIONS = 12
 #: The neighbours that are taken together, and the places where that is done.
 _RUN, _RUNS = 32, 16
+#: The patterns on which weights are shaken, how often, and by how much.
+_SHAKEN, _SHAKES, _SHAKE = 128, 8, 1e-3
 
 
 class Spread(NamedTuple):
@@ -62,6 +71,35 @@ class Sample(NamedTuple):
         return float(
             np.sqrt(np.mean((rows @ weights - self.targets) ** 2) * count / (count - rank))
         )
+
+    def error_of(self, run: Run) -> float:
+        """Its RMSE."""
+        outputs = _outputs(run.network, run.weights, self.patterns)
+        return float(np.sqrt(np.mean((outputs - self.targets) ** 2)))
+
+    def leverages(self, run: Run) -> Iterator[float]:
+        """Per layer, how far a step at a rate of 1 moves an output's h, for an error of 1.
+
+        That is the sum of the squares of what each weight does to h, and shaking them finds it.
+        """
+        network, patterns = replace(run.network, output=None), self.patterns.sample(_SHAKEN)
+        random, still = np.random.RandomState(0), _outputs(network, run.weights, patterns)
+        matrices = list(zip(network.topology.matrices, run.weights, strict=True))
+        for layer in range(len(network.layers)):
+            moves = []
+            for _ in range(_SHAKES):
+                shaken = [
+                    weights + _SHAKE * random.choice([-1, 1], m.shape) * (m.layer == layer)
+                    for m, weights in matrices
+                ]
+                moves.append(_outputs(network, shaken, patterns) - still)
+            yield float(np.mean(np.square(moves))) / _SHAKE**2
+
+
+def _outputs(network: Network, weights: list[Reals], patterns: Patterns) -> Reals:
+    model = FloatModel(network, Rule())
+    model.load(State(weights))
+    return model.outputs(patterns)
 
 
 def peak_in_order(data: Data) -> float:
