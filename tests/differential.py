@@ -5,8 +5,8 @@ python tests/differential.py CORES CASES_PER_CORE [FIRST_CORE]
 
 import sys
 
-from nlbp.link import Link, VirtualLine
-from nlbp_sim.twin import FixedModel
+from nlbp.boards.link import Link, VirtualLine
+from nlbp_sim.compiled import FixedModel
 from support.cases import random_case, random_config
 from support.jobs import check_case, strict_board
 

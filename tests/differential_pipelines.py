@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from nlbp_sim.twin import FixedModel
+from nlbp_sim.compiled import FixedModel
 from support.pipelines import random_pipeline
 from support.playback import check_pipeline
 

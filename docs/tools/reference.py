@@ -13,7 +13,7 @@ from typing import Any
 from drawing import table
 
 from nlbp import Settings
-from nlbp.training.fields import PANELS, flag
+from nlbp.settings.fields import PANELS, flag
 
 ROOT = Path(__file__).resolve().parents[2]
 #: The public modules. Those with no names here make all of their `__all__` public.

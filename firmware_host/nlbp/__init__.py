@@ -8,25 +8,25 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nlbp.backends import open_backend
-    from nlbp.bitstream import build_bitstream, flash
+    from nlbp.boards.backends import open_backend
+    from nlbp.boards.bitstream import build_bitstream, flash
+    from nlbp.boards.selftest import self_test
     from nlbp.exchange import export_onnx
     from nlbp.ip import export_core, export_network
-    from nlbp.prediction import predict
-    from nlbp.profiling import profile
-    from nlbp.rules import check_rule, load_rule, with_rule
+    from nlbp.predicting.prediction import predict
     from nlbp.runs.comparison import compare
     from nlbp.runs.files import load_run
+    from nlbp.runs.rules import check_rule, load_rule, with_rule
     from nlbp.runs.run import Run
     from nlbp.runs.saving import save_run
-    from nlbp.selftest import self_test
+    from nlbp.settings.whole import Settings
     from nlbp.streaming import Stream, open_stream
     from nlbp.studies.bench import bench
     from nlbp.studies.estimate import estimate
     from nlbp.studies.reproduce import reproduce
     from nlbp.studies.sweep import sweep
+    from nlbp.training.profiling import profile
     from nlbp.training.session import Result, train
-    from nlbp.training.settings import Settings
     from nlbp_hdl.errors import NlbpError
     from nlbp_sim.neuron_rule import NeuronRule
 
@@ -61,25 +61,25 @@ __all__ = [
 ]
 
 _HOMES = {
-    "nlbp.backends": ("open_backend",),
-    "nlbp.bitstream": ("build_bitstream", "flash"),
+    "nlbp.boards.backends": ("open_backend",),
+    "nlbp.boards.bitstream": ("build_bitstream", "flash"),
     "nlbp.exchange": ("export_onnx",),
     "nlbp.ip": ("export_core", "export_network"),
-    "nlbp.prediction": ("predict",),
-    "nlbp.profiling": ("profile",),
-    "nlbp.rules": ("check_rule", "load_rule", "with_rule"),
+    "nlbp.predicting.prediction": ("predict",),
+    "nlbp.training.profiling": ("profile",),
+    "nlbp.runs.rules": ("check_rule", "load_rule", "with_rule"),
     "nlbp.runs.comparison": ("compare",),
     "nlbp.runs.files": ("load_run",),
     "nlbp.runs.run": ("Run",),
     "nlbp.runs.saving": ("save_run",),
-    "nlbp.selftest": ("self_test",),
+    "nlbp.boards.selftest": ("self_test",),
     "nlbp.streaming": ("Stream", "open_stream"),
     "nlbp.studies.bench": ("bench",),
     "nlbp.studies.estimate": ("estimate",),
     "nlbp.studies.reproduce": ("reproduce",),
     "nlbp.studies.sweep": ("sweep",),
     "nlbp.training.session": ("Result", "train"),
-    "nlbp.training.settings": ("Settings",),
+    "nlbp.settings.whole": ("Settings",),
     "nlbp_hdl.errors": ("NlbpError",),
     "nlbp_sim.neuron_rule": ("NeuronRule",),
 }

@@ -6,20 +6,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nlbp.backends import Hardware
-from nlbp.driver.feeds import inputs_of
-from nlbp.extras import require
-from nlbp.prediction import outputs
+from nlbp.boards.backends import Hardware
+from nlbp.boards.driver.feeds import inputs_of
+from nlbp.common.extras import require
+from nlbp.data.curves.choice import choose_curve
+from nlbp.data.datasets import Dataset
+from nlbp.predicting.prediction import outputs
 from nlbp.runs.run import Run
+from nlbp.settings.whole import Settings
 from nlbp.tables import Table, TableCoding, Task, table_from_arrays
 from nlbp.tables.arrays import INPUT, TARGET
 from nlbp.tables.coding import INPUT_RANGE
 from nlbp.tables.outside import Outside
-from nlbp.training.activation import choose_curve
-from nlbp.training.datasets import Dataset
 from nlbp.training.plan import make_plan
 from nlbp.training.session import train_on
-from nlbp.training.settings import Settings
 from nlbp_hdl.formats import Reals
 
 require("sklearn", "sklearn")

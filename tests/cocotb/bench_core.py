@@ -4,7 +4,7 @@ from cocotb.task import bridge
 from cocotb.triggers import ClockCycles
 
 import cocotb
-from nlbp.driver import Commands
+from nlbp.boards.driver import Commands
 from nlbp_hdl.protocol import HEADER, Opcode
 from nlbp_hdl.shared.multiplier import Multiplier
 from support.icarus import parameters

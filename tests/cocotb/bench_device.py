@@ -1,7 +1,7 @@
 from cocotb.task import bridge
 
 import cocotb
-from nlbp.link import Link
+from nlbp.boards.link import Link
 from support.damage import Damaged, Forgetful
 from support.icarus import parameters
 from support.jobs import check_case

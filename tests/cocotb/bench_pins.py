@@ -5,7 +5,7 @@ from cocotb.triggers import Timer
 from cocotbext.uart import UartSink, UartSource
 
 import cocotb
-from nlbp.link import Link
+from nlbp.boards.link import Link
 from support.icarus import parameters
 from support.jobs import check_case
 from support.streams import start

@@ -4,7 +4,7 @@ from cocotb.task import bridge, resume
 from cocotb.triggers import Timer
 
 import cocotb
-from nlbp.link import Link
+from nlbp.boards.link import Link
 from nlbp_hdl.link.settings import USB_PRODUCT, USB_SERIAL, USB_VENDOR
 from support import usb_phys
 from support.icarus import parameters

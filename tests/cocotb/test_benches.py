@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nlbp.bitstream import synthesise
+from nlbp.boards.bitstream import synthesise
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.boards.serial_top import SerialTop
 from nlbp_hdl.config import CoreConfig

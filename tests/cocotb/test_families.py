@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from nlbp.bitstream import synthesise
+from nlbp.boards.bitstream import synthesise
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.core.multiplier import Multiplier
 from nlbp_hdl.device import Device

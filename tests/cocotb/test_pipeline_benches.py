@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nlbp.driver.feeds import letter_words
-from nlbp.driver.tasks import layer_words
+from nlbp.boards.driver.feeds import letter_words
+from nlbp.boards.driver.tasks import layer_words
 from nlbp_hdl.curves import LOGIT, SOFTMAX
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, Topology

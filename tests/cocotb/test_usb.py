@@ -8,7 +8,7 @@ from amaranth import ClockDomain, Module
 from amaranth.lib import wiring
 from amaranth.sim import Simulator
 
-from nlbp.link.hosts import Host
+from nlbp.boards.link.hosts import Host
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.boards.serial_top import SerialTop
 from nlbp_hdl.device import Device

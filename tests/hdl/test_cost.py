@@ -2,8 +2,8 @@
 
 import pytest
 
-from nlbp.bitstream import synthesise
-from nlbp.pipelines import plan_for
+from nlbp.boards.bitstream import synthesise
+from nlbp.boards.pipelines import plan_for
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.device import Device
 from nlbp_hdl.formats import Formats

@@ -9,11 +9,11 @@ from amaranth.sim import Simulator
 
 import differential
 import mutate
-from nlbp.driver import Commands, Driver, scheduled_cycles
-from nlbp.driver.feeds import inputs_of
-from nlbp.link import Link, VirtualLine
-from nlbp.link.transports import virtual_device
-from nlbp.serve import GENERAL_CORE
+from nlbp.boards.driver import Commands, Driver, scheduled_cycles
+from nlbp.boards.driver.feeds import inputs_of
+from nlbp.boards.link import Link, VirtualLine
+from nlbp.boards.link.transports import virtual_device
+from nlbp.boards.serve import GENERAL_CORE
 from nlbp_hdl import protocol
 from nlbp_hdl.boards import board_names, load_board
 from nlbp_hdl.collisions import WithCollisions

@@ -8,9 +8,9 @@ import pytest
 from amaranth.sim import Simulator
 
 import differential_pipelines
-from nlbp.driver import check_fits, virtual_config
-from nlbp.driver.fit import PLAIN_CORE
-from nlbp.pipelines import plan_for
+from nlbp.boards.driver import check_fits, virtual_config
+from nlbp.boards.driver.fit import PLAIN_CORE
+from nlbp.boards.pipelines import plan_for
 from nlbp_hdl.curves import SOFTMAX
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats

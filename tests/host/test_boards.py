@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nlbp.bitstream import (
+from nlbp.boards.bitstream import (
     Resources,
     build_bitstream,
     design_digest,
@@ -18,14 +18,14 @@ from nlbp.bitstream import (
     route_module,
     synthesise,
 )
-from nlbp.bitstream.budget import check_resources
-from nlbp.bitstream.floorplan import pin_tiles
-from nlbp.bitstream.report import file_digest
-from nlbp.bitstream.routing import nextpnr_options, place_and_route
-from nlbp.bitstream.timing import Delays, slowest_path
-from nlbp.driver import check_fits
-from nlbp.driver.feeds import inputs_of
-from nlbp.driver.fit import scheduled_cycles
+from nlbp.boards.bitstream.budget import check_resources
+from nlbp.boards.bitstream.floorplan import pin_tiles
+from nlbp.boards.bitstream.report import file_digest
+from nlbp.boards.bitstream.routing import nextpnr_options, place_and_route
+from nlbp.boards.bitstream.timing import Delays, slowest_path
+from nlbp.boards.driver import check_fits
+from nlbp.boards.driver.feeds import inputs_of
+from nlbp.boards.driver.fit import scheduled_cycles
 from nlbp_hdl.boards import DEFAULT_BAUD, board_names, load_board
 from nlbp_hdl.boards.families.family import Allowances
 from nlbp_hdl.core.multiplier import Multiplier
@@ -126,7 +126,7 @@ def test_a_multiplier_that_yosys_loses_fails_the_build(tmp_path):
 
 
 def test_missed_timing_fails_and_leaves_no_bitstream(monkeypatch):
-    monkeypatch.setattr("nlbp.bitstream.flow.check_resources", lambda board, resources: None)
+    monkeypatch.setattr("nlbp.boards.bitstream.flow.check_resources", lambda board, resources: None)
     Path("out").mkdir()
     for name in "nlbp.ys", "nlbp.bin":
         Path("out", name).write_text("of an earlier build")
@@ -150,8 +150,8 @@ def test_a_build_stops_at_the_first_seed_that_meets_its_clock(monkeypatch):
         routing = place_and_route(board, clocks_hz, seed, *rest)
         return replace(routing, fmax_mhz={"sync": 32.9}) if seed == 1 else routing
 
-    monkeypatch.setattr("nlbp.bitstream.flow.check_resources", lambda board, resources: None)
-    monkeypatch.setattr("nlbp.bitstream.flow.place_and_route", unlucky_at_first)
+    monkeypatch.setattr("nlbp.boards.bitstream.flow.check_resources", lambda board, resources: None)
+    monkeypatch.setattr("nlbp.boards.bitstream.flow.place_and_route", unlucky_at_first)
     report = build_bitstream("icebreaker", Path("out"), device=Echo())
     assert report.fmax_mhz_by_seed == {1: 32.9, 2: report.fmax_mhz}
     assert (report.seed, report.would_hold_mhz) == (2, None)
@@ -219,7 +219,7 @@ def test_a_digest_covers_the_description_and_the_tools(monkeypatch):
         digest(baud=2_000_000),
     ]
     assert digest("# 1BitSquared", "# My") == digests[0]
-    monkeypatch.setattr("nlbp.bitstream.flow.version", lambda package: "another")
+    monkeypatch.setattr("nlbp.boards.bitstream.flow.version", lambda package: "another")
     assert len({*digests, digest()}) == 5
 
 
@@ -263,7 +263,7 @@ def test_a_part_or_bridge_that_is_not_known_is_named(old, new, message):
 )
 @pytest.mark.long
 def test_a_users_own_board_needs_only_a_description(part, monkeypatch):
-    monkeypatch.setattr("nlbp.bitstream.flow.check_resources", lambda board, resources: None)
+    monkeypatch.setattr("nlbp.boards.bitstream.flow.check_resources", lambda board, resources: None)
     Path("mine.toml").write_text(
         "version = 1\noscillator_mhz = 27\nclock_mhz = 54\nbuffer_bytes = 512\n[core]\n"
         f"[fpga]\nblock_rams = 46\nmultipliers = 28\n{part}\n"

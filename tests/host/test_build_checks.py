@@ -10,10 +10,10 @@ from amaranth import ClockSignal, Instance, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from nlbp.bitstream import build_bitstream, read_report, route_module, synthesise
-from nlbp.bitstream.pads import pin_slacks
-from nlbp.bitstream.routing import place_and_route
-from nlbp.bitstream.tools import run_tool
+from nlbp.boards.bitstream import build_bitstream, read_report, route_module, synthesise
+from nlbp.boards.bitstream.pads import pin_slacks
+from nlbp.boards.bitstream.routing import place_and_route
+from nlbp.boards.bitstream.tools import run_tool
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.boards.families.gowin_adders import check_adders, mend_adders
 from nlbp_hdl.boards.families.ice40 import Ice40
@@ -25,7 +25,7 @@ ECPIX = load_board("ecpix5-85f").with_link("usb")
 
 @pytest.fixture
 def no_core(monkeypatch):
-    monkeypatch.setattr("nlbp.bitstream.flow.check_resources", lambda board, resources: None)
+    monkeypatch.setattr("nlbp.boards.bitstream.flow.check_resources", lambda board, resources: None)
 
 
 def ulpi_delays(out=100, heard=2000, turn=1000):
@@ -75,7 +75,7 @@ def test_the_phys_pins_are_in_time_only_where_the_build_puts_them(no_core, monke
     assert min(report.pin_slack_ns.values()) > 0
     assert Path("out/nlbp.config").read_text().count("DATAMUX_OREG IOLDO") == 9
 
-    monkeypatch.setattr("nlbp.bitstream.pads._INLAND", 1)
+    monkeypatch.setattr("nlbp.boards.bitstream.pads._INLAND", 1)
     with pytest.raises(NlbpError, match="PHY's input hold is missed"):
         build_bitstream(board, Path("out"), seeds=1, device=Echo())
     assert not Path("out/nlbp.bit").exists()
@@ -99,7 +99,7 @@ class Skewed(wiring.Component):
 def test_a_late_clock_misses_a_hold_time(monkeypatch):
     # To nextpnr the late clock is a second one, which a build would refuse before it came to this.
     monkeypatch.setattr(
-        "nlbp.bitstream.routing._clock_nets", lambda timed, *_: {"sync": next(iter(timed))}
+        "nlbp.boards.bitstream.routing._clock_nets", lambda timed, *_: {"sync": next(iter(timed))}
     )
     with pytest.raises(NlbpError, match=r"a hold time is missed by .* ns, at held"):
         route_module(Skewed(), "icebreaker", "out", clock_mhz=20)
@@ -121,7 +121,7 @@ def test_a_hold_violation_in_the_log_counts_unless_the_family_has_false_ones(
         run_tool(tool, options, log, watch)
         log.write_text(log.read_text() + HOLD_IN_LOG)
 
-    monkeypatch.setattr("nlbp.bitstream.routing.run_tool", warning)
+    monkeypatch.setattr("nlbp.boards.bitstream.routing.run_tool", warning)
     monkeypatch.setattr(Ice40, "reports_false_holds", has_false_ones)
     with nullcontext() if has_false_ones else pytest.raises(NlbpError, match="missed, at late;"):
         route_module(Echo(), "icebreaker", "out", clock_mhz=20)
@@ -132,7 +132,7 @@ def test_a_seed_with_a_flaw_gives_way_to_the_next_or_fails_the_build(no_core, mo
         routing = place_and_route(board, clocks_hz, seed, *rest)
         return replace(routing, flaw="a hold time is missed") if seed == 1 else routing
 
-    monkeypatch.setattr("nlbp.bitstream.flow.place_and_route", flawed_at_first)
+    monkeypatch.setattr("nlbp.boards.bitstream.flow.place_and_route", flawed_at_first)
     assert build_bitstream("icebreaker", Path("out"), device=Echo()).seed == 2
     with pytest.raises(NlbpError, match="with seed 1, a hold time is missed"):
         build_bitstream("icebreaker", Path("out"), seeds=1, device=Echo())
@@ -157,7 +157,7 @@ def test_gowins_adders_are_wrong_as_packed_and_right_as_built(no_core, monkeypat
         Path("packed.json").write_bytes((folder / "nlbp.routed.json").read_bytes())
         return routing
 
-    monkeypatch.setattr("nlbp.bitstream.flow.place_and_route", keeping)
+    monkeypatch.setattr("nlbp.boards.bitstream.flow.place_and_route", keeping)
     build_bitstream("tang-nano-20k", Path("out"), device=Counter())
     netlist = json.loads(Path("out/nlbp.json").read_bytes())["modules"]["nlbp"]
     packed, built = (

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import nlbp as api
-from nlbp.notices import gathered_warnings
-from nlbp.training.activation import choose_curve, read_curve
+from nlbp.common.notices import gathered_warnings
+from nlbp.data.curves.choice import choose_curve, read_curve
 from nlbp_sim.floating import FloatModel
 from nlbp_sim.patterns import Patterns
 from support.cli import refusal, train

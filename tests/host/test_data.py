@@ -19,12 +19,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import nlbp as api
+from nlbp.data.words import fetch
+from nlbp.data.words.align import read_cmudict
+from nlbp.data.words.coding import Coding
+from nlbp.data.words.lexicon import Entry, embedded_lexicon, read_lexicon, read_word_list
+from nlbp.data.words.speech import to_ipa
 from nlbp.estimators import NlbpClassifier, NlbpRegressor
-from nlbp.nettalk import fetch
-from nlbp.nettalk.align import read_cmudict
-from nlbp.nettalk.coding import Coding
-from nlbp.nettalk.lexicon import Entry, embedded_lexicon, read_lexicon, read_word_list
-from nlbp.nettalk.speech import to_ipa
 from nlbp.tables import read_table
 from support.cli import nlbp, refusal, train
 

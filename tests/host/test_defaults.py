@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nlbp
-from nlbp.backends import Hardware
-from nlbp.pipelines import PipelineRequest
+from nlbp.boards.backends import Hardware
+from nlbp.boards.pipelines import PipelineRequest
 from nlbp.studies.defaults import judge_defaults
 from nlbp.studies.suite import JOBS, nettalk_jobs
-from nlbp.training.choices import rates_of
 from nlbp.training.plan import make_plan
+from nlbp.training.rates.choices import rates_of
 from nlbp_hdl.boards import load_board
 from support.cli import nlbp as command
 from support.cli import refusal, train

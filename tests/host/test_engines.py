@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import nlbp as api
-from nlbp.bitstream import BuildReport, Resources
-from nlbp.bitstream.budget import check_resources
-from nlbp.bitstream.floorplan import pin_tiles
-from nlbp.pipelines import NETTALK, PipelineRequest, plan_for
+from nlbp.boards.bitstream import BuildReport, Resources
+from nlbp.boards.bitstream.budget import check_resources
+from nlbp.boards.bitstream.floorplan import pin_tiles
+from nlbp.boards.pipelines import NETTALK, PipelineRequest, plan_for
 from nlbp.studies.bench import table
 from nlbp.training import loop
 from nlbp_hdl.boards import load_board

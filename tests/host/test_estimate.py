@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nlbp.backends import Hardware
-from nlbp.driver.feeds import inputs_of
-from nlbp.link.hosts import Host
+from nlbp.boards.backends import Hardware
+from nlbp.boards.driver.feeds import inputs_of
+from nlbp.boards.link.hosts import Host
 from nlbp.studies import estimate
 from nlbp.studies.jobs import job_settings, on_board
 from nlbp.studies.timed_board import simulate

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import nlbp
-from nlbp.training.settings import Settings, flag
+from nlbp.settings.whole import Settings, flag
 from nlbp_hdl import protocol
 
 ROOT = Path(__file__).parents[2]

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import nlbp as api
-from nlbp.bitstream.tools import run_tool
+from nlbp.boards.bitstream.tools import run_tool
 from nlbp.ip.headers import network_header
 from nlbp.runs.files import weights_file
 from nlbp.tables import read_table

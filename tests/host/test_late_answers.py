@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from nlbp.driver import Commands, Driver
-from nlbp.link import Link
-from nlbp.link.transports import virtual_device
+from nlbp.boards.driver import Commands, Driver
+from nlbp.boards.link import Link
+from nlbp.boards.link.transports import virtual_device
 from nlbp_hdl.config import CoreConfig
 from nlbp_sim import Epoch, Network, Patterns, Rule
 from support.damage import Damage

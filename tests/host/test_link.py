@@ -16,10 +16,10 @@ from amaranth.sim import Simulator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nlbp.driver import Commands
-from nlbp.link import Link, SerialLine, VirtualLine, find_port, ports, transports
-from nlbp.link.frames import BRIDGE_KEYS, Decoder, encode
-from nlbp.selftest import checks
+from nlbp.boards.driver import Commands
+from nlbp.boards.link import Link, SerialLine, VirtualLine, find_port, ports, transports
+from nlbp.boards.link.frames import BRIDGE_KEYS, Decoder, encode
+from nlbp.boards.selftest import checks
 from nlbp.training import loop
 from nlbp_hdl import protocol
 from nlbp_hdl.device import Device

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from nlbp.bitstream import BuildReport
-from nlbp.bitstream.report import file_digest
+from nlbp.boards.bitstream import BuildReport
+from nlbp.boards.bitstream.report import file_digest
 from support.cli import refusal, run
 
 #: Like Debian's, it lacks newer boards, and its exit status says nothing of an iCE40's flash.

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from onnx import numpy_helper
 
 import nlbp as api
+from nlbp.data.curves.sampled import CurveMapping, SampledCurve
 from nlbp.exchange.check import outputs_of
-from nlbp.runs.curves import CurveMapping, SampledCurve
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding, table_from_arrays
 from nlbp_hdl.curves import SOFTMAX

@@ -15,7 +15,7 @@ import nlbp as api
 from nlbp.cli.predict import predict as predict_command
 from nlbp.estimators import NlbpClassifier, NlbpRegressor
 from nlbp.ip.headers import network_header
-from nlbp.training.reading_settings import ReadingSettings
+from nlbp.settings.reading import ReadingSettings
 from support.cli import nlbp, refusal, run
 from support.tables import joined, saved
 from support.tools import tool

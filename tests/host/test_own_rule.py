@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import nlbp as api
-from nlbp.pipelines import PipelineRequest
+from nlbp.boards.pipelines import PipelineRequest
 from nlbp.studies.jobs import job_settings
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.errors import NlbpError

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nlbp.data.datasets import load_dataset
+from nlbp.settings.whole import Settings
 from nlbp.tables import read_table
 from nlbp.tables.matching import matched
-from nlbp.training.datasets import load_dataset
-from nlbp.training.settings import Settings
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim import TANH
 from support.tables import cells_of, joined, loaded, saved

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nlbp.data.datasets import load_dataset
+from nlbp.settings.whole import Settings
 from nlbp.tables import read_table, table_from_arrays
 from nlbp.tables.series import Series
-from nlbp.training.datasets import load_dataset
-from nlbp.training.settings import Settings
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim import TANH
 from support.tables import joined, loaded

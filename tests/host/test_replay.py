@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nlbp.driver import Commands
-from nlbp.driver.packing import pack
-from nlbp.link import Link, VirtualLine
-from nlbp.pipelines import PipelineRequest
+from nlbp.boards.driver import Commands
+from nlbp.boards.driver.packing import pack
+from nlbp.boards.link import Link, VirtualLine
+from nlbp.boards.pipelines import PipelineRequest
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.protocol import FIELD, HEADER, PACKED_BITS, WORDS_PER_GROUP, Opcode, Packing
 from nlbp_sim import Patterns

@@ -11,9 +11,9 @@ from sklearn.metrics import precision_recall_fscore_support
 
 import nlbp as api
 from nlbp.runs import plot
-from nlbp.runs.remedies import Remedies
-from nlbp.training.ranges import LayerRanges
-from nlbp.training.settings import field_name
+from nlbp.settings.whole import field_name
+from nlbp.training.advice.ranges import LayerRanges
+from nlbp.training.advice.remedies import Remedies
 from support.cli import nlbp, refusal, run, train
 from support.tables import joined, saved
 

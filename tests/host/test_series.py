@@ -16,8 +16,8 @@ from nlbp.training import loop
 from nlbp.training.pieces import InPieces
 from nlbp_hdl.formats import Formats
 from nlbp_sim import Epoch, Network, Patterns, Rule
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.floating import FloatModel
-from nlbp_sim.twin import FixedModel
 from support.cli import nlbp, refusal, train
 from support.tables import joined, loaded, saved
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from nlbp import Settings
-from nlbp.training.data_settings import DataSettings
-from nlbp.training.groups import Schedule
+from nlbp.settings.data import DataSettings
+from nlbp.settings.groups import Schedule
 
 STORED = Path(__file__).with_name("stored")
 

@@ -9,14 +9,15 @@ import pytest
 from sklearn import datasets
 
 import nlbp as api
-from nlbp.nettalk.lexicon import embedded_lexicon, write_lexicon
-from nlbp.notices import gathered_warnings
+from nlbp.common.notices import gathered_warnings
+from nlbp.data.datasets import after_import, load_dataset
+from nlbp.data.words.lexicon import embedded_lexicon, write_lexicon
 from nlbp.runs.files import load_run
 from nlbp.runs.run import Run
+from nlbp.settings.whole import Settings
 from nlbp.tables import table_from_arrays
 from nlbp.tables.fingerprints import row_prints, word_prints
-from nlbp.training.datasets import after_import, load_dataset
-from nlbp.training.settings import Settings
+from nlbp.training.lineage import load_after
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim import TANH, Network
 from nlbp_sim.backend import State
@@ -46,7 +47,7 @@ def child_of(parent, **options):
     if not isinstance(parent, Run):
         parent = Run(Network((1, 1)), parent.coding, State([]), learned=parent.learned)
     with gathered_warnings() as warnings:
-        data = load_dataset(Settings(**options, from_="parent"), TANH, parent.coding, parent)
+        data = load_after(parent, Settings(**options, from_="parent"))
     return data, "\n".join(warnings)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import nlbp
 from nlbp.ip.saved import import_weights
-from nlbp.training.choices import rates_of
+from nlbp.training.rates.choices import rates_of
 from support.cli import train
 
 SERIES = Path(__file__).with_name("stored") / "v1-series"

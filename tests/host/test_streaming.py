@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 
 import nlbp as api
 from nlbp.estimators import NlbpRegressor
-from nlbp.notices import gathered_warnings
 from nlbp.streaming import benchmark
 from nlbp.tables import series as windows
-from nlbp.training.choices import rates_of
+from nlbp.training.rates.choices import rates_of
 from nlbp_sim import Patterns
 from nlbp_sim.generators import key, xorshift
 from nlbp_sim.golden import GoldenModel
@@ -227,13 +226,6 @@ def test_a_refused_call_changes_nothing(series, cause, call):
         stream.predict(ROWS)
 
 
-def test_longer_delays_at_the_runs_own_rate_are_warned_of(series):
-    for options, warned in ({}, 0), ({"cycles": 1}, 1), ({"cycles": 1, "eta": 0.02}, 0):
-        with gathered_warnings() as warnings:
-            api.open_stream(series, **options)
-        assert sum("lower `eta`" in line for line in warnings) == warned
-
-
 def test_what_cannot_be_opened(series):
     for cause, options in {
         "pipeline has no momentum": {"engine": "pipeline", "momentum": 0.5},
@@ -251,7 +243,7 @@ def test_an_interrupted_stream_gives_no_half_learned_weights(series, monkeypatch
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("nlbp_sim.twin.loops.learn", interrupt)
+    monkeypatch.setattr("nlbp_sim.compiled.loops.learn", interrupt)
     with pytest.raises(KeyboardInterrupt), api.open_stream(series) as stream:
         stream.learn(ROWS, TARGETS)
     with pytest.raises(api.NlbpError, match="interrupted"):

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from scipy.io import wavfile
 
 import nlbp as api
-from nlbp.notices import gathered_warnings
+from nlbp.common.notices import gathered_warnings
 from nlbp.tables import read_table
 from support.tables import NAMES, cells_of, joined, loaded, motor_rows, saved
 

@@ -18,7 +18,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import nlbp as api
-from nlbp import text as text_files
+from nlbp.common import text as text_files
 from nlbp.tables import read_table, records
 from nlbp.tables.cells import to_numbers
 from nlbp.tables.numbers import parse_number

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import nlbp as api
 from nlbp.training import loop
-from nlbp_sim.twin import FixedModel
+from nlbp_sim.compiled import FixedModel
 from support.cli import nlbp, refusal, run, train
 
 SMALL = "--words", 40, "--epochs", 3

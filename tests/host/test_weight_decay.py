@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 
 import nlbp as api
-from nlbp.driver import Commands, Driver
-from nlbp.link import Link, VirtualLine
-from nlbp.link.transports import virtual_device
+from nlbp.boards.driver import Commands, Driver
+from nlbp.boards.link import Link, VirtualLine
+from nlbp.boards.link.transports import virtual_device
 from nlbp.training import loop
 from nlbp.training.pieces import InPieces
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.formats import Formats
 from nlbp_sim import TANH, Epoch, Network, Patterns, Rule, State
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.floating import FloatModel, Reference
 from nlbp_sim.golden import GoldenModel
 from nlbp_sim.stretches import MOST_SHARE, Piece, stretches
-from nlbp_sim.twin import FixedModel
 from support.cases import random_case, random_config
 from support.cli import refusal, train
 from support.jobs import nettalk_case

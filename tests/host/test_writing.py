@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from nlbp.writing import write_together, write_whole
+from nlbp.common.writing import write_together, write_whole
 from support.disk import room_for
 
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from nlbp_hdl.curves import LOGIT
 from nlbp_hdl.formats import Formats
 from nlbp_sim import LEAKY_RELU, LOGISTIC, SOFTMAX, Dense, Epoch, Network, Patterns, Rule, State
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.floating import FloatModel, Reference
 from nlbp_sim.golden import Arithmetic, GoldenModel
-from nlbp_sim.twin import FixedModel
 from support.cases import random_case, random_config, random_late_case, with_additions
 from support.streaming import decaying, streamed
 

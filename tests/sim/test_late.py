@@ -8,21 +8,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nlbp as api
-from nlbp.backends import Hardware
+from nlbp.boards.backends import Hardware
+from nlbp.settings.whole import Settings
 from nlbp.studies.late_peer import LateC, instruction_sets
 from nlbp.training import loop
 from nlbp.training.measures import measure
 from nlbp.training.plan import make_plan
-from nlbp.training.settings import Settings
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import NOISE_BITS, Formats
 from nlbp_hdl.job import MOST_LEVELS
 from nlbp_sim import TANH, Epoch, Network, Patterns, Rule, State
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.floating import Analog, FloatModel, Reference
 from nlbp_sim.floating.reference import RealArithmetic
 from nlbp_sim.golden import Arithmetic, GoldenModel
 from nlbp_sim.golden.probe import Probe
-from nlbp_sim.twin import FixedModel
 from support.cases import Case, random_config, random_late_case
 from support.cli import nlbp, refusal, train
 from support.jobs import nettalk_case

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_sim import TANH, Epoch, Network, Patterns, Rule, State
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.floating import Analog, Circuit, FloatModel, Reference
 from nlbp_sim.generators import key, negative, shuffle, xorshift
 from nlbp_sim.golden import GoldenModel
-from nlbp_sim.twin import FixedModel
 from support.cases import random_case, random_config
 from support.jobs import nettalk_case
 

@@ -16,12 +16,12 @@ from nlbp_hdl.core import CentralDifference, ForwardDifference
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_sim import TANH, NeuronRule, Rule
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.floating import Analog, FloatModel, Reference
 from nlbp_sim.golden import GoldenModel
 from nlbp_sim.jit import SHARED_SOURCES
 from nlbp_sim.neuron_rule import CENTRAL, FORWARD
 from nlbp_sim.rule_checks import checked_gateware, compare_parts
-from nlbp_sim.twin import FixedModel
 from support.cases import random_case, random_late_case
 from support.jobs import tiny_case
 from support.own_rules import NEURONS, Clipped, Restless, by_rule
@@ -219,5 +219,5 @@ def test_compiled_code_imports_only_what_its_cache_watches():
 
 
 def test_numba_is_not_imported_before_it_is_needed():
-    program = "import sys, nlbp_sim.floating, nlbp_sim.twin; sys.exit('numba' in sys.modules)"
+    program = "import sys, nlbp_sim.floating, nlbp_sim.compiled; sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)

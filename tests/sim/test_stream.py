@@ -13,11 +13,11 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.protocol import COUNT_BITS
 from nlbp_sim import Epoch, Network, Patterns, Rule, State
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.floating import Analog, FloatModel
 from nlbp_sim.generators import key, xorshift
 from nlbp_sim.golden import GoldenModel
 from nlbp_sim.stretches import LONGEST_LAZY, MOST_SHARE, Endless
-from nlbp_sim.twin import FixedModel
 from support.cases import random_case, random_config, random_late_case
 from support.jobs import nettalk_case
 from support.streaming import decaying, streamed

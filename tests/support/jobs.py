@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nlbp.driver import Commands, Driver
-from nlbp.nettalk.coding import Coding
-from nlbp.nettalk.lexicon import embedded_lexicon
+from nlbp.boards.driver import Commands, Driver
+from nlbp.data.words.coding import Coding
+from nlbp.data.words.lexicon import embedded_lexicon
 from nlbp_hdl.collisions import WithCollisions
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.device import Device

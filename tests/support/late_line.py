@@ -1,7 +1,7 @@
 """A line that takes its time, behind a bridge that hands over its answers only now and then."""
 
-from nlbp.link import VirtualLine
-from nlbp.link.transports import LAG_SECONDS
+from nlbp.boards.link import VirtualLine
+from nlbp.boards.link.transports import LAG_SECONDS
 
 #: 3 Mbaud.
 BYTES_PER_SECOND = 300_000

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from amaranth.back import rtlil
 
-from nlbp.bitstream.tools import run_tool
-from nlbp.driver import Commands, Driver
+from nlbp.boards.bitstream.tools import run_tool
+from nlbp.boards.driver import Commands, Driver
 from nlbp_hdl.collisions import WithCollisions
 from nlbp_hdl.own_rule import rule_identity
 from nlbp_hdl.pipeline.identity import pipeline_identity

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nlbp.notices import gathered_warnings
-from nlbp.training.datasets import load_dataset
-from nlbp.training.settings import Settings
+from nlbp.common.notices import gathered_warnings
+from nlbp.data.datasets import load_dataset
+from nlbp.settings.whole import Settings
 from nlbp_sim import TANH
 
 NAMES = ["speed", "torque", "heat", "state"]

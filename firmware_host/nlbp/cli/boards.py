@@ -12,7 +12,7 @@ from .options import AsJson, Baud, Board, Port
 
 def tell_link() -> None:
     """From now on, say on standard error which line a board is reached by."""
-    logger = logging.getLogger("nlbp.link.in_use")
+    logger = logging.getLogger("nlbp.boards.link.in_use")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
 
@@ -34,8 +34,8 @@ def serve(
     rule: Rule = None,
 ) -> None:
     """Run the virtual board behind a serial port. The first line is what --port takes."""
-    from nlbp.pipelines import PipelineRequest
-    from nlbp.serve import GENERAL_CORE, serve
+    from nlbp.boards.pipelines import PipelineRequest
+    from nlbp.boards.serve import GENERAL_CORE, serve
     from nlbp_hdl.boards import load_board
 
     request = PipelineRequest(run, network, traits, cycles, delay, error_levels, rule, keep)
@@ -56,7 +56,7 @@ def selftest(
     as_json: AsJson = False,
 ) -> None:
     """Check a board's memories and a short training run against the golden model."""
-    from nlbp.selftest import self_test
+    from nlbp.boards.selftest import self_test
 
     tell_link()
     checks = self_test(backend, board, port, baud, engine.lower(), cycles, rule)

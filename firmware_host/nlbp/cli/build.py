@@ -48,8 +48,8 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Make a board's bitstream with yosys and nextpnr."""
-    from nlbp.bitstream import build_bitstream, default_folder
-    from nlbp.pipelines import PipelineRequest
+    from nlbp.boards.bitstream import build_bitstream, default_folder
+    from nlbp.boards.pipelines import PipelineRequest
     from nlbp_hdl.boards import load_board
 
     request = PipelineRequest(run, network, traits, cycles, delay, error_levels, rule, keep)

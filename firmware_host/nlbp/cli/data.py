@@ -20,7 +20,7 @@ def fetch(
     as_json: AsJson = False,
 ) -> None:
     """Download the NETtalk corpus, check its hash and show its licence (non-commercial)."""
-    from nlbp.nettalk.fetch import CORPUS_SHA256, CORPUS_URL, fetch_corpus
+    from nlbp.data.words.fetch import CORPUS_SHA256, CORPUS_URL, fetch_corpus
 
     path = out / "nettalk.data" if out.is_dir() else out
     licence = fetch_corpus(path, url or CORPUS_URL, CORPUS_SHA256)
@@ -43,10 +43,10 @@ def align(
     as_json: AsJson = False,
 ) -> None:
     """Turn a dictionary in CMUdict's format into a lexicon for --data."""
-    from nlbp.nettalk.align import align_file
-    from nlbp.nettalk.lexicon import write_lexicon
-    from nlbp.notices import gathered_warnings
-    from nlbp.replacing import Purpose
+    from nlbp.common.notices import gathered_warnings
+    from nlbp.common.replacing import Purpose
+    from nlbp.data.words.align import align_file
+    from nlbp.data.words.lexicon import write_lexicon
 
     out = out or Path(f"{file.stem}.data")
     if out.exists() and out.samefile(file):
@@ -71,6 +71,6 @@ def rebuild(
     overwrite: Overwrite = False,
 ) -> None:
     """Make the embedded lexicon again from its sources."""
-    from nlbp.nettalk.embed import rebuild_lexicon
+    from nlbp.data.words.embed import rebuild_lexicon
 
     print(f"Wrote {len(rebuild_lexicon(cmudict, scowl, out, overwrite)):,} words to {out}")

@@ -19,8 +19,8 @@ _Run = Annotated[
 def estimate(
     run: _Run = None, link: Link = "uart", as_json: AsJson = False, **options: Any
 ) -> None:
+    from nlbp.settings.whole import Settings
     from nlbp.studies.estimate import estimate
-    from nlbp.training.settings import Settings
 
     given = {
         name: value

@@ -56,9 +56,9 @@ def export(
 ) -> None:
     """Write a board's core as Verilog, or a trained network as Verilog or ONNX."""
     import nlbp
-    from nlbp.notices import gathered_warnings
-    from nlbp.pipelines import whole_numbers
-    from nlbp.rules import with_rule
+    from nlbp.boards.pipelines import whole_numbers
+    from nlbp.common.notices import gathered_warnings
+    from nlbp.runs.rules import with_rule
 
     if bool(folder) == bool(board) or not (onnx or verilog):
         raise NlbpError("give DIR with --onnx or --verilog, or --board with --verilog")
@@ -105,7 +105,7 @@ def import_weights(
 ) -> None:
     """Make a run folder from the weights that a CPU saved from an export."""
     from nlbp import ip
-    from nlbp.notices import gathered_warnings
+    from nlbp.common.notices import gathered_warnings
 
     with gathered_warnings() as warnings:
         run = ip.import_weights(folder, saved, out, overwrite=overwrite)

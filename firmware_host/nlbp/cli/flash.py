@@ -28,7 +28,7 @@ def flash(
     ] = None,
 ) -> None:
     """Load a bitstream into a board with openFPGALoader."""
-    from nlbp import bitstream
+    from nlbp.boards import bitstream
 
     loaded = bitstream.flash(source, board, persist=persist, loader_name=loader_name, cable=cable)
     typer.echo(f"loaded {loaded}")

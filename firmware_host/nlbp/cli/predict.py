@@ -73,14 +73,14 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Use a trained network on words, running text or a table."""
-    from nlbp import prediction
-    from nlbp.nettalk.speech import SPEECH, speak
-    from nlbp.notices import gathered_warnings
-    from nlbp.prediction_forms import PREDICTIONS, as_line, save
-    from nlbp.replacing import Output, check_outputs
+    from nlbp.common.notices import gathered_warnings
+    from nlbp.common.replacing import Output, check_outputs
+    from nlbp.common.writing import write_whole
+    from nlbp.data.words.speech import SPEECH, speak
+    from nlbp.predicting import prediction
+    from nlbp.predicting.forms import PREDICTIONS, as_line, save
     from nlbp.runs.files import load_run
     from nlbp.tables import TableCoding
-    from nlbp.writing import write_whole
 
     if words and file:
         raise NlbpError("give words or --input, not both")
@@ -133,7 +133,7 @@ def profile(
     as_json: AsJson = False,
 ) -> None:
     """Plot each layer's values against their fixed-point ranges, and say what to change."""
-    from nlbp import profiling
+    from nlbp.training import profiling
 
     found = profiling.profile(
         folder,

@@ -20,7 +20,7 @@ def check_rule(
     as_json: AsJson = False,
 ) -> None:
     """Check a rule's reals, integers and circuit against each other."""
-    from nlbp import rules
+    from nlbp.runs import rules
 
     own = rules.load_rule(rule)
     findings = rules.check_rule(own, samples, tolerance, weight_bits, table_size)

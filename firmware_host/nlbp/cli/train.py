@@ -31,7 +31,7 @@ SUMMARY = "Train a network, by default in the gateware, on the virtual board."
 
 
 def train(as_json: AsJson = False, **options: Any) -> None:
-    from nlbp.training.settings import Settings
+    from nlbp.settings.whole import Settings
 
     settings = Settings(**{name: value for name, value in options.items() if value is not None})
 
@@ -180,9 +180,9 @@ def with_flags(command: Callable[..., None], summary: str) -> Any:
 
     `Settings` checks the values, so that Python and the command line give the same messages.
     """
-    from nlbp.training.fields import PANELS, flag
-    from nlbp.training.groups import SHARED
-    from nlbp.training.settings import Settings
+    from nlbp.settings.fields import PANELS, flag
+    from nlbp.settings.groups import SHARED
+    from nlbp.settings.whole import Settings
 
     fields: dict[str, Any] = Settings.model_fields
     panels = {name: PANELS.index(each.json_schema_extra["group"]) for name, each in fields.items()}

@@ -7,9 +7,9 @@ from nlbp.runs.run import AnyCoding, Run
 from nlbp.tables import TableCoding
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.floating import FloatModel
 from nlbp_sim.patterns import Patterns
-from nlbp_sim.twin import FixedModel
 
 from .forms import fields_of
 from .original import Original

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nlbp.nettalk.coding import Coding
+from nlbp.data.words.coding import Coding
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
 from nlbp.tables.series import pieces

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from nlbp.runs.files import CHECKPOINT, CONFIG, WEIGHTS
+from nlbp.common.run_names import CHECKPOINT, CONFIG, WEIGHTS
 from nlbp_hdl.errors import NlbpError
 
 _HEAD_BYTES = 4096

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nlbp.extras import require
+from nlbp.common.extras import require
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nlbp.runs.curves import SampledCurve
+from nlbp.data.curves.sampled import SampledCurve
 from nlbp.runs.files import VERSION, Config
 from nlbp.runs.migrations import migrated
 from nlbp.runs.run import Run

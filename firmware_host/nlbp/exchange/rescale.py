@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nlbp.runs.curves import SampledCurve
+from nlbp.data.curves.sampled import SampledCurve
 from nlbp_hdl.curves import Curve
 from nlbp_hdl.formats import Formats, Reals
 from nlbp_hdl.layers import Layer

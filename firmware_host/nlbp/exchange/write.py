@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nlbp.replacing import Output, Purpose, beginning, write_outputs
+from nlbp.common.replacing import Output, Purpose, beginning, write_outputs
 from nlbp.runs.files import load_run
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding

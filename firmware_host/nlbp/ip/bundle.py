@@ -5,8 +5,8 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from nlbp.replacing import Output, Purpose, beginning
-from nlbp.writing import is_stream
+from nlbp.common.replacing import Output, Purpose, beginning
+from nlbp.common.writing import is_stream
 from nlbp_hdl.errors import NlbpError
 
 _SEAL = "/* nlbp replaces this file unasked only while the rest has the checksum {:08x}. */\n"

@@ -3,7 +3,7 @@
 from importlib.resources import files
 
 from nlbp.runs.run import Run
-from nlbp.training.plan import rates_of
+from nlbp.training.rates.choices import rates_of
 from nlbp_hdl.ip.control import CONTROL, STATE, Command, Register
 from nlbp_hdl.job import SATURATIONS
 from nlbp_sim.quantise import Quantiser

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nlbp.bitstream.tools import Progress, silent
-from nlbp.driver.fit import check_fits, scheduled_cycles
+from nlbp.boards.bitstream.tools import Progress, silent
+from nlbp.boards.driver.fit import check_fits, scheduled_cycles
+from nlbp.boards.pipelines import NETTALK, check_engine
+from nlbp.common.replacing import Output, check_outputs, write_outputs
+from nlbp.data.words.coding import Coding
 from nlbp.exchange.write import onnx_file
-from nlbp.nettalk.coding import Coding
-from nlbp.pipelines import NETTALK, check_engine
-from nlbp.replacing import Output, check_outputs, write_outputs
-from nlbp.rules import GATEWARE_PARTS, Named, core_with, rule_fields, with_rule
+from nlbp.runs.rules import GATEWARE_PARTS, Named, core_with, rule_fields, with_rule
 from nlbp.runs.run import Run
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.config import CoreConfig

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from nlbp.nettalk.coding import Coding
-from nlbp.nettalk.phonemes import LETTERS
+from nlbp.data.words.coding import Coding
+from nlbp.data.words.phonemes import LETTERS
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
 from nlbp.tables.columns import Scaled

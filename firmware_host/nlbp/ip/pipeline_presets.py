@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nlbp.pipelines import job_of, plan_for
+from nlbp.boards.pipelines import job_of, plan_for
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
-from nlbp.training.choices import rates_of, steady_rates
+from nlbp.training.rates.choices import rates_of, steady_rates
 from nlbp_hdl.boards import Board, load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.ip import PipelinePreset

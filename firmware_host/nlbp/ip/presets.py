@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from amaranth import Cat, Const, Value
 
-from nlbp.driver.fit import needs
-from nlbp.rules import core_with
+from nlbp.boards.driver.fit import needs
+from nlbp.runs.rules import core_with
 from nlbp.runs.run import Run
-from nlbp.training.plan import rates_of
+from nlbp.training.rates.choices import rates_of
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.core.bus import Image
 from nlbp_hdl.formats import Integers

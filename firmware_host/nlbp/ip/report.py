@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from nlbp.bitstream import route_module
-from nlbp.bitstream.tools import Progress
-from nlbp.replacing import Output
+from nlbp.boards.bitstream import route_module
+from nlbp.boards.bitstream.tools import Progress
+from nlbp.common.replacing import Output
 from nlbp_hdl.boards import Board
 from nlbp_hdl.boards.families.family import Primitives
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from nlbp.common.text import open_text
 from nlbp.runs.files import load_run
 from nlbp.runs.run import Run
 from nlbp.runs.saving import save_run
-from nlbp.text import open_text
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Integers
 from nlbp_sim.backend import State

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from nlbp.runs.run import Run
-from nlbp.training.plan import rates_of
+from nlbp.training.rates.choices import rates_of
 from nlbp_hdl.formats import Integers, Reals
 from nlbp_hdl.ip.control import CONTROL, STATE, Command, Register
 from nlbp_hdl.ip.wishbone import Address

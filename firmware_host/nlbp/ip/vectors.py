@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nlbp.driver import Commands, Driver
-from nlbp.nettalk.coding import Coding
-from nlbp.nettalk.lexicon import embedded_lexicon
+from nlbp.boards.driver import Commands, Driver
+from nlbp.data.words.coding import Coding
+from nlbp.data.words.lexicon import embedded_lexicon
 from nlbp.runs.run import Run
-from nlbp.training.choices import rates_of
+from nlbp.training.rates.choices import rates_of
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.formats import Integers
 from nlbp_hdl.own_rule import rule_identity

@@ -7,7 +7,7 @@ from typing import Any
 
 from amaranth.back import rtlil
 
-from nlbp.bitstream.tools import ToolError, run_tool
+from nlbp.boards.bitstream.tools import ToolError, run_tool
 from nlbp_hdl.errors import NlbpError
 
 #: Verilator's warnings that generated code cannot avoid, and why each is harmless.

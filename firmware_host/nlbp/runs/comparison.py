@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from nlbp.notices import gathered_warnings
-from nlbp.replacing import Output, Purpose, plot_of, write_outputs
-from nlbp.training.settings import Settings
+from nlbp.common import run_names
+from nlbp.common.notices import gathered_warnings
+from nlbp.common.replacing import Output, Purpose, plot_of, write_outputs
+from nlbp.settings.whole import Settings
 from nlbp_hdl.errors import NlbpError
 
 from . import files
@@ -80,15 +81,15 @@ def compare(
 
 
 def _history(path: Path, config: files.Config) -> list[Record]:
-    if (path / files.HISTORY).is_file():
+    if (path / run_names.HISTORY).is_file():
         return files.read_history(path)
-    if (path / files.CHECKPOINT).is_file():
-        return files.read_checkpoint(path / files.CHECKPOINT, config.network.topology).history
+    if (path / run_names.CHECKPOINT).is_file():
+        return files.read_checkpoint(path / run_names.CHECKPOINT, config.network.topology).history
     return []
 
 
 def _result(path: Path, history: list[Record]) -> dict[str, Any]:
-    if (path / files.RESULT).is_file():
+    if (path / run_names.RESULT).is_file():
         return files.read_result(path)
     log.warning("%s has not finished: its figures are those of epoch %d", path, len(history))
     last = history[-1]._asdict() if history else {}

@@ -1,6 +1,5 @@
 """The formats of a run folder's files."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Iterator, Mapping
@@ -15,6 +14,9 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError, field_serializer
 
+from nlbp.common.digests import digest
+from nlbp.common.run_names import CONFIG, HISTORY, LEARNED, REPLACEMENT, RESULT, WEIGHTS
+from nlbp.data.curves.sampled import CurveMapping, SampledCurve, named_curve
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats, Reals
 from nlbp_hdl.job import Topology
@@ -25,7 +27,6 @@ from nlbp_sim.floating.analog import Analog
 from nlbp_sim.network import Network
 from nlbp_sim.rule import Rule
 
-from .curves import CurveMapping, SampledCurve, named_curve
 from .history import Record, from_array, from_csv, to_array
 from .migrations import migrated
 from .run import AnyCoding, Run
@@ -33,19 +34,6 @@ from .run import AnyCoding, Run
 log = logging.getLogger(__name__)
 
 VERSION = 2
-CONFIG = "config.json"
-WEIGHTS = "weights.safetensors"
-CHECKPOINT = "checkpoint.safetensors"
-LEARNED = "learned.safetensors"
-HISTORY = "history.csv"
-PLOT = "learning-curve.png"
-RESULT = "result.json"
-CONFUSION = "confusion.png"
-CURVE = "activation.png"
-RUNNING = "running-error.png"
-NAMES = CHECKPOINT, LEARNED, WEIGHTS, HISTORY, PLOT, CONFUSION, CURVE, RUNNING, RESULT, CONFIG
-#: The folder, inside a run's, of a new run that is to replace it.
-REPLACEMENT = ".replacement"
 
 
 @dataclass(frozen=True)
@@ -293,16 +281,6 @@ def read_checkpoint(path: Path, topology: Topology) -> Checkpoint:
             from_array(_tensor(tensors, "history", (None, len(Record._fields)))),
             State(best, matrices("best.velocity.")) if best else None,
         )
-
-
-def digest(*arrays: np.ndarray | None) -> str:
-    """SHA-256 of the arrays' shapes and contents."""
-    total = hashlib.sha256()
-    for array in arrays:
-        if array is not None:
-            total.update(str(array.shape).encode())
-            total.update(np.ascontiguousarray(array).data)
-    return total.hexdigest()
 
 
 @contextmanager

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from nlbp.common import run_names
+from nlbp.common.writing import write_whole
+from nlbp.settings.fields import BUILT_IN_RULES
+from nlbp.settings.whole import Settings
 from nlbp.tables import TableCoding
-from nlbp.training.fields import BUILT_IN_RULES
-from nlbp.training.settings import Settings
-from nlbp.writing import write_whole
 from nlbp_hdl.errors import NlbpError
 
 from . import files
@@ -46,17 +47,17 @@ class RunFolder:
     place: Path
 
     def checkpoint(self) -> Checkpoint | None:
-        path = self.place / files.CHECKPOINT
+        path = self.place / run_names.CHECKPOINT
         return files.read_checkpoint(path, self.run.network.topology) if path.exists() else None
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Only the checkpoint is read on resuming. The rest lets one look at a run under way."""
         topology = self.run.network.topology
-        write_whole(self.place / files.CHECKPOINT, files.checkpoint_file(checkpoint, topology))
+        write_whole(self.place / run_names.CHECKPOINT, files.checkpoint_file(checkpoint, topology))
         epochs = self.run.epochs + len(checkpoint.history)
         so_far = replace(self.run, state=checkpoint.state, epochs=epochs)
-        write_whole(self.place / files.WEIGHTS, files.weights_file(so_far, finished=False))
-        write_whole(self.place / files.HISTORY, to_csv(checkpoint.history).encode())
+        write_whole(self.place / run_names.WEIGHTS, files.weights_file(so_far, finished=False))
+        write_whole(self.place / run_names.HISTORY, to_csv(checkpoint.history).encode())
 
     def finish(
         self,
@@ -65,26 +66,26 @@ class RunFolder:
         summary: Mapping[str, object],
         plots: Mapping[str, bytes],
     ) -> None:
-        write_whole(self.place / files.WEIGHTS, files.weights_file(run, finished=True))
-        write_whole(self.place / files.HISTORY, to_csv(history).encode())
+        write_whole(self.place / run_names.WEIGHTS, files.weights_file(run, finished=True))
+        write_whole(self.place / run_names.HISTORY, to_csv(history).encode())
         for name, image in plots.items():
             write_whole(self.place / name, image)
         text = json.dumps({"version": files.VERSION, **summary}, indent=2)
-        write_whole(self.place / files.RESULT, f"{text}\n".encode())
+        write_whole(self.place / run_names.RESULT, f"{text}\n".encode())
         _move_in(self.path)
 
 
 def under_way(path: Path) -> Path:
     """Where the latest run that was begun in `path` has its files."""
-    replacement = path / files.REPLACEMENT
-    return replacement if (replacement / files.CONFIG).is_file() else path
+    replacement = path / run_names.REPLACEMENT
+    return replacement if (replacement / run_names.CONFIG).is_file() else path
 
 
 def _move_in(path: Path) -> None:
     """A finished replacement takes the old run's place. Until it is gone, readers use it."""
     if (replacement := files.current(path)) == path:
         return
-    for name in files.NAMES:
+    for name in run_names.NAMES:
         if (replacement / name).exists():
             write_whole(path / name, (replacement / name).read_bytes())
         else:
@@ -104,8 +105,8 @@ def check_vacant(path: Path, resume: bool, overwrite: bool) -> None:
     """Refuse a folder whose files a run would replace unasked."""
     if path.exists() and not path.is_dir():
         raise NlbpError(f"{path} is a file, and --out takes a folder")
-    taken = [name for name in files.NAMES if (path / name).exists()]
-    if taken and not overwrite and not (resume and files.CONFIG in taken):
+    taken = [name for name in run_names.NAMES if (path / name).exists()]
+    if taken and not overwrite and not (resume and run_names.CONFIG in taken):
         raise NlbpError(
             f"{path} already holds a run ({taken[-1]}): choose another --out, "
             "or add --resume or --overwrite"
@@ -124,7 +125,7 @@ def open_folder(
     with lock:
         check_vacant(path, resume, overwrite)
         _move_in(path)
-        if resume and ((place := under_way(path)) / files.CONFIG).exists():
+        if resume and ((place := under_way(path)) / run_names.CONFIG).exists():
             if changes := _changes(files.read_config(place), config):
                 raise NlbpError(
                     f"cannot resume {path}: {'; '.join(changes)}. "
@@ -133,12 +134,12 @@ def open_folder(
         else:
             if resume:
                 log.warning("there is nothing to resume, so %s starts from the beginning", path)
-            _discard(path / files.REPLACEMENT)
-            taken = any((path / name).exists() for name in files.NAMES)
-            place = path / files.REPLACEMENT if taken else path
-            write_whole(place / files.CONFIG, f"{config.model_dump_json(indent=2)}\n".encode())
+            _discard(path / run_names.REPLACEMENT)
+            taken = any((path / name).exists() for name in run_names.NAMES)
+            place = path / run_names.REPLACEMENT if taken else path
+            write_whole(place / run_names.CONFIG, f"{config.model_dump_json(indent=2)}\n".encode())
         if run.learned is not None:
-            write_whole(place / files.LEARNED, files.learned_file(run.learned))
+            write_whole(place / run_names.LEARNED, files.learned_file(run.learned))
         yield RunFolder(path, run, place)
 
 

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nlbp.nettalk.coding import Coding
+from nlbp.data.curves.sampled import mapping_of
+from nlbp.data.words.coding import Coding
 from nlbp.tables import TableCoding
 from nlbp_hdl.formats import Formats, Reals
 from nlbp_sim.backend import State
 from nlbp_sim.floating.analog import Analog
 from nlbp_sim.network import Network
 from nlbp_sim.rule import Rule
-
-from .curves import mapping_of
 
 #: How the user's data becomes patterns. None means that they came as patterns.
 AnyCoding = TableCoding | Coding | None

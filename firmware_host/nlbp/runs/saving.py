@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from .files import Config, digest
+from nlbp.common.digests import digest
+from nlbp.tables.fingerprints import FOREIGN
+
+from .files import Config
 from .folder import open_folder
 from .run import Run
-
-#: Stands among a run's fingerprints for the unknown rows that it learned outside `train`.
-FOREIGN = np.zeros(1, np.uint64)
 
 
 def save_run(run: Run, folder: Path | str, overwrite: bool = False) -> Run:

@@ -12,14 +12,14 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from nlbp.nettalk.coding import Coding
-from nlbp.nettalk.lexicon import embedded_lexicon
+from nlbp.data.words.coding import Coding
+from nlbp.data.words.lexicon import embedded_lexicon
 from nlbp.tables import TableCoding, table_from_arrays
 from nlbp.training.session import train
 from nlbp_hdl.formats import Formats
 from nlbp_sim import Epoch, Network, Rule
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.patterns import Data
-from nlbp_sim.twin import FixedModel
 
 from .opening import open_stream
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from nlbp.backends import Hardware
-from nlbp.driver.feeds import inputs_of
-from nlbp.rules import Named, with_rule
+from nlbp.boards.backends import Hardware
+from nlbp.boards.driver.feeds import inputs_of
+from nlbp.runs.rules import Named, with_rule
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
-from nlbp.training.choices import rates_of
+from nlbp.training.rates.choices import rates_of
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.generators import key
 

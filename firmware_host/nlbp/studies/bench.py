@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nlbp.backends import Hardware
-from nlbp.bitstream import build_bitstream, default_folder, is_current, read_report
-from nlbp.bitstream.report import REPORT, BuildReport
-from nlbp.driver.feeds import inputs_of
-from nlbp.rules import Named
+from nlbp.boards.backends import Hardware
+from nlbp.boards.bitstream import build_bitstream, default_folder, is_current, read_report
+from nlbp.boards.bitstream.report import REPORT, BuildReport
+from nlbp.boards.driver.feeds import inputs_of
+from nlbp.runs.rules import Named
 from nlbp.training.measures import measure
 from nlbp.training.pieces import in_pieces
 from nlbp.training.plan import Plan
@@ -18,10 +18,10 @@ from nlbp_hdl.boards import Board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_sim.backend import Backend, Epoch, State
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.floating import FloatModel
 from nlbp_sim.patterns import Text
 from nlbp_sim.rule import Rule
-from nlbp_sim.twin import FixedModel
 
 from .charts import CHART
 from .jobs import job_settings, on_board

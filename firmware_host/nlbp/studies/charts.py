@@ -9,7 +9,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from nlbp.replacing import Output, Purpose, beginning, plot_of, write_outputs
+from nlbp.common.replacing import Output, Purpose, beginning, plot_of, write_outputs
 
 _MOST_MARKERS = 15
 _AS_PNG = plot_of(lambda width, height: height == 420 and width % 450 == 150)

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from nlbp.backends import Hardware
+from nlbp.boards.backends import Hardware
+from nlbp.settings.whole import Settings
+from nlbp.training.advice.setback import trial
 from nlbp.training.plan import Plan, check_rates, make_plan
 from nlbp.training.scores import linear_error
-from nlbp.training.setback import trial
-from nlbp.training.settings import Settings
 from nlbp_hdl.errors import NlbpError
 
 from .suite import Job

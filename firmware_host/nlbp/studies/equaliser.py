@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nlbp.writing import write_whole
+from nlbp.common.writing import write_whole
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from nlbp.bitstream.tools import Progress, silent
+from nlbp.boards.bitstream.tools import Progress, silent
 from nlbp.ip import export_network, make_pipeline_preset
 from nlbp.training.session import Result, train
 from nlbp_hdl.boards import load_board

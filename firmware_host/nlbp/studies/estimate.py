@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nlbp.backends import Hardware
-from nlbp.driver import Driver
-from nlbp.driver.feeds import Feed, inputs_of
-from nlbp.driver.rehearsal import Rehearsal
-from nlbp.rules import Named
+from nlbp.boards.backends import Hardware
+from nlbp.boards.driver import Driver
+from nlbp.boards.driver.feeds import Feed, inputs_of
+from nlbp.boards.driver.rehearsal import Rehearsal
+from nlbp.runs.rules import Named
 from nlbp.tables.series import Windows
 from nlbp.training.cycles import cycles_per_pattern
 from nlbp.training.pieces import in_pieces
@@ -16,7 +16,7 @@ from nlbp.training.plan import Plan, make_plan
 from nlbp_hdl.boards import DEFAULT_BAUD, Board, board_names, load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.link.settings import check_link
-from nlbp_sim.twin import FixedModel
+from nlbp_sim.compiled import FixedModel
 
 from .jobs import job_settings, on_board
 from .peers import best_rate

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from nlbp.backends import Hardware
-from nlbp.driver import check_fits
-from nlbp.driver.feeds import inputs_of
-from nlbp.rules import Named, with_rule
-from nlbp.training.datasets import Dataset
+from nlbp.boards.backends import Hardware
+from nlbp.boards.driver import check_fits
+from nlbp.boards.driver.feeds import inputs_of
+from nlbp.data.datasets import Dataset
+from nlbp.runs.rules import Named, with_rule
+from nlbp.settings.whole import Settings
 from nlbp.training.plan import Plan, make_plan
-from nlbp.training.settings import Settings
 from nlbp_hdl.boards import Board
 from nlbp_sim.rule_checks import checked_gateware
 

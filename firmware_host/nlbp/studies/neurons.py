@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from nlbp.bitstream import synthesise
+from nlbp.boards.bitstream import synthesise
 from nlbp_hdl.boards.pll import Family
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.core import BackpropNeuron, Neuron

@@ -10,10 +10,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from nlbp.exchange.original import Original
-from nlbp.rules import Named, rule_fields
 from nlbp.runs.files import CONFIG, WEIGHTS
-from nlbp.training.groups import GATEWARE
-from nlbp.training.settings import Settings
+from nlbp.runs.rules import Named, rule_fields
+from nlbp.settings.groups import GATEWARE
+from nlbp.settings.whole import Settings
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats

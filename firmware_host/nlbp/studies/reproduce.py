@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nlbp.nettalk.lexicon import embedded_lexicon, read_lexicon, write_lexicon
-from nlbp.replacing import Output, Purpose, beginning, write_outputs
-from nlbp.training.datasets import COMMON_WORDS
+from nlbp.common.replacing import Output, Purpose, beginning, write_outputs
+from nlbp.data.datasets import COMMON_WORDS
+from nlbp.data.words.lexicon import embedded_lexicon, read_lexicon, write_lexicon
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.generators import key, shuffle
 

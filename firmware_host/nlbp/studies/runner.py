@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nlbp.extras import require
-from nlbp.rules import anywhere
+from nlbp.common.extras import require
+from nlbp.common.writing import write_whole
+from nlbp.runs.rules import anywhere
+from nlbp.settings.whole import Settings
 from nlbp.training.session import train
-from nlbp.training.settings import Settings
-from nlbp.writing import write_whole
 from nlbp_hdl.errors import NlbpError
 
 from .provenance import JobDigests, code_digest

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nlbp.extras import require
+from nlbp.common.extras import require
 from nlbp_hdl.formats import Reals
 
 from . import equaliser

@@ -6,10 +6,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from nlbp.replacing import Purpose, beginning
-from nlbp.rules import Named, load_rule
+from nlbp.common.replacing import Purpose, beginning
+from nlbp.runs.rules import Named, load_rule
+from nlbp.settings.whole import field_name
 from nlbp.tables import write_predictions
-from nlbp.training.settings import field_name
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.neuron_rule import NeuronRule
 

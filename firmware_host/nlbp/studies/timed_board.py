@@ -3,16 +3,16 @@
 from collections import deque
 from math import ceil
 
-from nlbp.driver import Commands, Driver
-from nlbp.link import Link, VirtualLine
-from nlbp.link.hosts import TICK, Host
-from nlbp.link.transports import virtual_device
+from nlbp.boards.driver import Commands, Driver
+from nlbp.boards.link import Link, VirtualLine
+from nlbp.boards.link.hosts import TICK, Host
+from nlbp.boards.link.transports import virtual_device
 from nlbp.training.checked import Checked
 from nlbp.training.pieces import in_pieces
 from nlbp.training.plan import Plan
 from nlbp_hdl.boards import Board
 from nlbp_sim.backend import Epoch
-from nlbp_sim.twin import FixedModel
+from nlbp_sim.compiled import FixedModel
 
 
 class TimedUart(VirtualLine):

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from nlbp.common.text import TextFile
 from nlbp.tables.cells import gather
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import BETWEEN, in_blocks
 from nlbp.tables.table import Table
-from nlbp.text import TextFile
 from nlbp_hdl.errors import NlbpError
 
 Lines = Iterator[tuple[int, str]]

@@ -15,6 +15,9 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from . import TableCoding, read_table
+from .series import Series
+
 _ROWS_AT_ONCE = 50_000
 
 
@@ -31,19 +34,17 @@ def write_table(path: Path, rows: int, columns: int, digits: int) -> None:
             pl.DataFrame(cells).write_csv(file, include_header=not start, float_precision=digits)
 
 
-def load(path: Path, options: dict[str, Any]) -> dict[str, Any]:
-    """As `nlbp train` does: reading, holding rows out, scaling and coding."""
-    from nlbp.training.datasets import load_dataset
-    from nlbp.training.settings import Settings
-    from nlbp_sim.curves import TANH
-
+def load(path: Path, window: int | None) -> dict[str, Any]:
+    """Reading, scaling and coding."""
     started, used = time.perf_counter(), time.process_time()
-    data = load_dataset(Settings(data=path, target="label", test=0.2, **options), TANH)
+    table = read_table(path)
+    series = Series(window=window) if window else None
+    patterns = TableCoding.fit(table, "label").model_copy(update={"series": series}).encode(table)
     seconds, busy = time.perf_counter() - started, time.process_time() - used
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
-        "patterns": len(data.train) + len(data.test or ()),
-        "inputs": data.coding.inputs,
+        "patterns": len(patterns),
+        "inputs": patterns.inputs,
         "file_gb": round(path.stat().st_size / 1e9, 3),
         "seconds": round(seconds, 2),
         "cpu_seconds": round(busy, 2),
@@ -58,14 +59,13 @@ def main(
     window: Annotated[int | None, typer.Option(min=1, help="Load it as a series.")] = None,
 ) -> None:
     """Write a CSV file, and load it in a fresh process, whose peak memory is then the load's."""
-    options = {"series": True, "window": window} if window else {}
     with (
         tempfile.TemporaryDirectory() as folder,
         multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool,
     ):
         path = Path(folder) / "table.csv"
         pool.apply(write_table, (path, rows, columns, digits))
-        print(json.dumps(pool.apply(load, (path, options))))
+        print(json.dumps(pool.apply(load, (path, window))))
 
 
 if __name__ == "__main__":

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from nlbp.common.text import some
 from nlbp.tables.labels import Labels, loose, own_labels
 from nlbp.tables.outliers import without_outliers
 from nlbp.tables.table import FEW_NUMBERS, MAX_CATEGORIES, Table, folded, is_missing, listed
-from nlbp.text import some
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from nlbp.common.writing import write_whole
 from nlbp.tables.numbers import possible_marks
 from nlbp.tables.reading import Reading, Subset
 from nlbp.tables.table import Table
-from nlbp.writing import write_whole
 
 #: Formats that hold no lexicon. The first have a target of their own, which is `y`.
 WITH_TARGET = {".npz", ".mat", ".ts"}

@@ -14,6 +14,9 @@ from nlbp.tables.series import Series
 from nlbp.tables.table import Column, Table
 
 Prints = NDArray[np.uint64]
+NOTHING: Prints = np.zeros(0, np.uint64)
+#: Stands among a run's fingerprints for the unknown rows that it learned outside `train`.
+FOREIGN: Prints = np.zeros(1, np.uint64)
 
 #: 2⁶⁴ over the golden ratio. It is odd, so it has an inverse.
 _BASE = 0x9E3779B97F4A7C15

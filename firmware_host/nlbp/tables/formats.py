@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from nlbp.common.text import NotText, TextFile, check_bytes, open_text, unpacked
 from nlbp.tables.arff import read_arff
 from nlbp.tables.arrays import read_numpy
 from nlbp.tables.body import read_body
@@ -18,7 +19,6 @@ from nlbp.tables.signals import read_sigmf, read_wav
 from nlbp.tables.table import Table
 from nlbp.tables.ts import read_ts
 from nlbp.tables.workbooks import read_workbook
-from nlbp.text import NotText, TextFile, check_bytes, open_text, unpacked
 from nlbp_hdl.errors import NlbpError
 
 Reader = Callable[[Path, Reading], Table]

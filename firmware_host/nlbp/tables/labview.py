@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
+from nlbp.common.text import TextFile
 from nlbp.tables.cells import gather
 from nlbp.tables.numbers import DecimalMark
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import BETWEEN, in_blocks
 from nlbp.tables.table import Table
-from nlbp.text import TextFile
 from nlbp_hdl.errors import NlbpError
 
 _X, _COMMENT = "X_Value", "Comment"

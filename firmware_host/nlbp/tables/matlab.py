@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nlbp.extras import require
+from nlbp.common.extras import require
 from nlbp.tables.arrays import from_variables
 from nlbp.tables.reading import Reading
 from nlbp.tables.table import Table, check_size

@@ -8,10 +8,10 @@ from itertools import chain, islice
 
 import polars as pl
 
+from nlbp.common.text import TextFile
 from nlbp.tables.dialect import find_separator, semicolons_only_close
 from nlbp.tables.reading import Reading
 from nlbp.tables.table import check_size
-from nlbp.text import TextFile
 from nlbp_hdl.errors import NlbpError
 
 #: The column of a block that holds each row's number in the file, from 1.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nlbp.text import some
+from nlbp.common.text import some
 from nlbp_hdl.errors import NlbpError
 
 if TYPE_CHECKING:

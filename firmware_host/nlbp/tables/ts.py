@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 from itertools import chain
 
+from nlbp.common.text import TextFile
 from nlbp.tables.arrays import INPUT, TARGET
 from nlbp.tables.cells import gather
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import BETWEEN, in_blocks
 from nlbp.tables.table import Table
-from nlbp.text import TextFile
 from nlbp_hdl.errors import NlbpError
 
 _STAMPED = re.compile(r"\([^()]*,([^(),]*)\)")

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from nlbp.extras import require
+from nlbp.common.extras import require
 from nlbp.tables.body import read_body
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import ROW, without_empty_rows

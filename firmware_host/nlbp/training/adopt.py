@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from nlbp.data.datasets import Dataset, is_table, load_dataset, table_dataset
+from nlbp.data.rows import Rows, read_rows
+from nlbp.data.words.coding import Coding
 from nlbp.exchange.check import Answers
 from nlbp.exchange.classes import output_labels, places
 from nlbp.exchange.fold import folded_run, target_curve
@@ -13,8 +16,8 @@ from nlbp.exchange.original import Original
 from nlbp.exchange.own import described_run
 from nlbp.exchange.read import read_network
 from nlbp.exchange.trace import Traced
-from nlbp.nettalk.coding import Coding
 from nlbp.runs.run import Run
+from nlbp.settings.data import DataSettings
 from nlbp.tables import TableCoding
 from nlbp.tables.coding import guess_task
 from nlbp.tables.columns import Categories, Scaled
@@ -22,10 +25,6 @@ from nlbp.tables.table import listed
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_sim.curves import Curve
-
-from .data_settings import DataSettings
-from .datasets import Dataset, is_table, load_dataset, table_dataset
-from .rows import Rows, read_rows
 
 log = logging.getLogger(__name__)
 

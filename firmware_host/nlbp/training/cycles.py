@@ -1,8 +1,8 @@
 """The cycles that a board would take to learn a run's patterns, without simulating it."""
 
-from nlbp.driver import Driver
-from nlbp.driver.feeds import Feed
-from nlbp.driver.rehearsal import Rehearsal
+from nlbp.boards.driver import Driver
+from nlbp.boards.driver.feeds import Feed
+from nlbp.boards.driver.rehearsal import Rehearsal
 from nlbp_hdl.boards import DEFAULT_BAUD, Board
 from nlbp_hdl.protocol import Opcode
 from nlbp_sim.patterns import Text

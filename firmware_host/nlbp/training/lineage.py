@@ -3,27 +3,63 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nlbp.runs.files import digest, load_run, read_config
+from nlbp.common.digests import digest
+from nlbp.data.datasets import Dataset, load_apart
+from nlbp.runs.files import load_run, read_config
 from nlbp.runs.run import Run
-from nlbp.runs.saving import FOREIGN
-from nlbp.tables.fingerprints import Prints
+from nlbp.settings.data import DataSettings
+from nlbp.tables.fingerprints import FOREIGN, NOTHING, Prints, among
 from nlbp_hdl.errors import NlbpError
 
-from .data_settings import DataSettings
-
-if TYPE_CHECKING:
-    from .datasets import Dataset
-
-NOTHING: Prints = np.zeros(0, np.uint64)
+log = logging.getLogger(__name__)
 
 
-def learned_by(
-    run: Run, data: Path | None, load: Callable[[DataSettings], "Dataset"]
+def load_after(parent: Run, settings: DataSettings) -> Dataset:
+    """The data of a run that goes on from `parent`."""
+    curve, coding = parent.network.output or parent.network.activation, parent.coding
+    before = _learned_by(
+        parent, settings.data, lambda then: load_apart(then, curve, coding, NOTHING)
+    )
+    # A run that an early release began must go on with the split that it had.
+    as_ever = settings.split == "random" and parent.learned is None
+    if settings.test and as_ever:
+        log.warning(
+            "with --split random, the held-out part may hold what %s learned", parent.folder
+        )
+    elif settings.test and before is None:
+        log.warning(
+            "%s keeps no record of what it learned, and its data is no longer as it was, so there "
+            "is no held-out figure. If this data is new to it, give --split random",
+            parent.folder or "that network",
+        )
+        settings = settings.model_copy(update={"test": None, "test_targets": None})
+    data = load_apart(settings, curve, coding, NOTHING if as_ever or before is None else before)
+    return _after(data, before)
+
+
+def after_import(data: Dataset) -> Dataset:
+    """`data` for a network that comes from an ONNX file."""
+    return _after(data, FOREIGN)
+
+
+def _after(data: Dataset, before: Prints | None) -> Dataset:
+    if before is None or data.learned is None:
+        return replace(data, learned=None)
+    if data.test and among(FOREIGN, before).all():
+        log.warning(
+            "the network comes from an ONNX file, a stream or a chip, and the rows that it learned "
+            "there are unknown: the held-out figures are true only if it never saw their rows"
+        )
+    return replace(data, learned=np.union1d(before, data.learned))
+
+
+def _learned_by(
+    run: Run, data: Path | None, load: Callable[[DataSettings], Dataset]
 ) -> Prints | None:
     """None if that cannot be known.
 
@@ -47,7 +83,7 @@ def learned_by(
 
 
 def _before(
-    run: Run, start: str | None, data: Path | None, load: Callable[[DataSettings], "Dataset"]
+    run: Run, start: str | None, data: Path | None, load: Callable[[DataSettings], Dataset]
 ) -> Prints | None:
     """What lies behind the run's starting weights, whose digest is `start`."""
     if not (source := run.settings.get("from_")):
@@ -57,7 +93,7 @@ def _before(
     parent = load_run(source)
     # The folder may have been trained into since, even by this very run.
     same = digest(*parent.weights) == start and parent.epochs < run.epochs
-    return learned_by(parent, data, load) if same else None
+    return _learned_by(parent, data, load) if same else None
 
 
 @contextmanager

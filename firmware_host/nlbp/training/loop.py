@@ -8,15 +8,15 @@ import numpy as np
 
 from nlbp.runs.files import Checkpoint
 from nlbp.runs.history import Record
-from nlbp.runs.remedies import Remedies
+from nlbp.settings.groups import GATEWARE, BackendName, MonitorSettings
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.job import SATURATIONS
 from nlbp_sim.backend import Backend, EpochReport, State
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.patterns import Data
 from nlbp_sim.quantise import Quantiser
-from nlbp_sim.twin import FixedModel
 
-from .groups import GATEWARE, BackendName, MonitorSettings
+from .advice.remedies import Remedies
 from .measures import Measures, measure
 from .plan import Plan
 

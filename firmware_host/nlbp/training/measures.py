@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nlbp.nettalk.coding import Coding
+from nlbp.data.words.coding import Coding
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
 from nlbp_hdl.curves import SOFTMAX

@@ -5,19 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from nlbp.nettalk.coding import Coding
-from nlbp.runs.curves import SampledCurve
+from nlbp.data.curves.choice import choose_curves, class_curve
+from nlbp.data.curves.sampled import SampledCurve
+from nlbp.data.words.coding import Coding
 from nlbp.runs.run import Run
+from nlbp.settings.fields import flag
+from nlbp.settings.groups import CurveSettings, NetworkSettings
 from nlbp.tables import TableCoding
 from nlbp_hdl.curves import SOFTMAX, Curve
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.layers import Dense, Layer, parse_layers
 from nlbp_sim.backend import State
 from nlbp_sim.network import Network
-
-from .activation import choose_curves, class_curve
-from .fields import flag
-from .groups import CurveSettings, NetworkSettings
 
 HIDDEN = (80,)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from nlbp.runs.curves import SampledCurve, mapping_of
+from nlbp.data.curves.sampled import SampledCurve, mapping_of
 from nlbp.runs.plot import literal, png
 from nlbp.tables import TableCoding
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nlbp.driver import Driver
+from nlbp.boards.driver import Driver
 from nlbp.tables.series import Windows, piece_rows, pieces
 from nlbp_hdl.formats import Reals
 from nlbp_sim.backend import Backend, Epoch, EpochReport, State, StreamingBackend

@@ -3,13 +3,28 @@
 import logging
 from dataclasses import dataclass, replace
 
-from nlbp.backends import Hardware
-from nlbp.driver.feeds import inputs_of
+from nlbp.boards.backends import Hardware
+from nlbp.boards.driver.feeds import inputs_of
+from nlbp.common.digests import digest
+from nlbp.data.balance import balanced
+from nlbp.data.curves.choice import choose_curves, class_curve
+from nlbp.data.curves.sampled import SampledCurve
+from nlbp.data.datasets import Dataset, load_dataset
 from nlbp.exchange import refuse_foreign_model
-from nlbp.rules import rule_fields
-from nlbp.runs.curves import SampledCurve
-from nlbp.runs.files import digest, load_run
+from nlbp.runs.files import load_run
+from nlbp.runs.rules import rule_fields
 from nlbp.runs.run import Run
+from nlbp.settings.data import DataSettings
+from nlbp.settings.fields import flag
+from nlbp.settings.groups import (
+    AnalogSettings,
+    CurveSettings,
+    Group,
+    NetworkSettings,
+    RuleSettings,
+    Schedule,
+)
+from nlbp.settings.whole import Settings
 from nlbp.tables.series import Windows
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
@@ -21,25 +36,11 @@ from nlbp_sim.quantise import Quantiser
 from nlbp_sim.rule import Rule
 from nlbp_sim.stretches import stretches
 
-from .activation import choose_curves, class_curve
-from .balance import balanced
-from .choices import bounds_of, with_rates
-from .choices import rates_of as rates_of
-from .data_settings import DataSettings
-from .datasets import Dataset, after_import, load_dataset
-from .fields import flag
-from .groups import (
-    AnalogSettings,
-    CurveSettings,
-    Group,
-    NetworkSettings,
-    RuleSettings,
-    Schedule,
-)
+from .lineage import after_import, load_after
 from .networks import fresh_network, going_on
-from .rates import MOST_NARROW_BITS
+from .rates.choices import bounds_of, with_rates
+from .rates.rules import MOST_NARROW_BITS
 from .resuming import Begun
-from .settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -159,9 +160,7 @@ def _start(
                 "%s learned by the rule %s, and with no --rule it goes on by the built-in one",
                 *(shape.from_, run.rule.own),
             )
-        data = data or load_dataset(
-            source, run.network.output or run.network.activation, run.coding, run
-        )
+        data = data or load_after(run, source)
     return going_on(replace(run, coding=data.coding), shape, curve), data
 
 

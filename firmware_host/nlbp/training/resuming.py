@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from nlbp.runs.files import Config, read_config
 from nlbp.runs.folder import changed_settings, numbered_folders, under_way
+from nlbp.settings.whole import Settings
 from nlbp_hdl.errors import NlbpError
-
-from .settings import Settings
 
 
 class Begun(NamedTuple):

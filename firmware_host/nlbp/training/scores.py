@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nlbp.data.datasets import Dataset
 from nlbp.tables import TableCoding
 from nlbp.tables.series import pieces
 from nlbp_hdl.formats import Reals
 from nlbp_sim.patterns import Data, Patterns
-
-from .datasets import Dataset
 
 #: The linear fit's cost grows with the square of the inputs, and the network's does not.
 MOST_LINEAR_INPUTS = 4096

@@ -8,39 +8,39 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nlbp.backends import Hardware
-from nlbp.driver.feeds import inputs_of
-from nlbp.nettalk.coding import Coding
-from nlbp.nettalk.lexicon import Entry
-from nlbp.notices import gathered_warnings
-from nlbp.runs import files
-from nlbp.runs.curves import SampledCurve, mapping_of
+from nlbp.boards.backends import Hardware
+from nlbp.boards.driver.feeds import inputs_of
+from nlbp.common import run_names
+from nlbp.common.notices import gathered_warnings
+from nlbp.data.curves.sampled import SampledCurve, mapping_of
+from nlbp.data.datasets import Dataset
+from nlbp.data.words.coding import Coding
+from nlbp.data.words.lexicon import Entry
 from nlbp.runs.files import Config
 from nlbp.runs.folder import RunFolder, check_vacant, numbered_folder, open_folder
 from nlbp.runs.history import Record
 from nlbp.runs.run import Run
+from nlbp.settings.groups import GATEWARE, FolderSettings, HardwareSettings, MonitorSettings
+from nlbp.settings.whole import Settings
 from nlbp.tables import TableCoding
 from nlbp_hdl.formats import Reals
 from nlbp_hdl.job import SATURATIONS
 from nlbp_sim.backend import Backend, EpochReport
+from nlbp_sim.compiled import FixedModel
 from nlbp_sim.curves import Curve
-from nlbp_sim.twin import FixedModel
 
-from .advice import advise, costly_quantisation, quantisation_cost, weak_classes
-from .behind import behind_linear
+from .advice.after_run import advise, costly_quantisation, quantisation_cost, weak_classes
+from .advice.behind import behind_linear
+from .advice.setback import setback
 from .checked import Checked
-from .choices import as_flags
 from .cycles import cycles_per_pattern
-from .datasets import Dataset
-from .groups import GATEWARE, FolderSettings, HardwareSettings, MonitorSettings
 from .loop import Loop, with_measures
 from .measures import Measures, judge, measure
 from .pieces import in_pieces
 from .plan import Plan, make_plan
+from .rates.choices import as_flags
 from .resuming import begun_with
 from .scores import Confusion, table_scores
-from .setback import setback
-from .settings import Settings
 from .waveform import write_waveform
 
 log = logging.getLogger(__name__)
@@ -185,13 +185,13 @@ def _plots(
     from .pictures import confusion_plot, curve_plot, running_plot
 
     network, coding = plan.run.network, plan.run.coding
-    plots = {files.PLOT: learning_curves(history, f"{network.topology} on {backend}")}
+    plots = {run_names.PLOT: learning_curves(history, f"{network.topology} on {backend}")}
     if confusion:
-        plots[files.CONFUSION] = confusion_plot(confusion)
+        plots[run_names.CONFUSION] = confusion_plot(confusion)
     if isinstance(network.activation, SampledCurve) and network.activation.measurement:
-        plots[files.CURVE] = curve_plot(network.activation)
+        plots[run_names.CURVE] = curve_plot(network.activation)
     if running.epochs and isinstance(coding, TableCoding):
-        plots[files.RUNNING] = running_plot(coding, running.epochs)
+        plots[run_names.RUNNING] = running_plot(coding, running.epochs)
     return plots
 
 

@@ -3,8 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from nlbp.driver import Commands, Driver
-from nlbp.replacing import Output, Purpose, beginning, write_outputs
+from nlbp.boards.driver import Commands, Driver
+from nlbp.common.replacing import Output, Purpose, beginning, write_outputs
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.trainer import PipelineTrainer

@@ -8,6 +8,8 @@ from nlbp_hdl.curves import Curve
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 from nlbp_hdl.job import Learning
+from nlbp_sim.compiled import memory
+from nlbp_sim.compiled.model import CompiledModel
 
 from ..curves import LOGISTIC, TANH
 from ..generators import key
@@ -16,8 +18,6 @@ from ..network import Network
 from ..patterns import Data, Patterns
 from ..quantise import Numbers
 from ..rule import Rule
-from ..twin import memory
-from ..twin.model import CompiledModel
 from .analog import Analog
 from .reference import RealArithmetic
 

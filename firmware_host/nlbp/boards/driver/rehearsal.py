@@ -1,0 +1,119 @@
+"""A board that learns nothing, and only keeps the time that a real one would take."""
+
+from collections import deque
+from typing import NamedTuple
+
+from nlbp.boards.link.hosts import TICK, Host
+from nlbp.boards.link.session import longest_payload
+from nlbp_hdl import protocol
+from nlbp_hdl.boards import Board
+from nlbp_hdl.own_rule import rule_identity
+from nlbp_hdl.pipeline.config import PipelineConfig, folds
+from nlbp_hdl.pipeline.identity import pipeline_identity
+from nlbp_hdl.protocol import HEADER, Opcode
+
+from .commands import Commands
+from .durations import Duration, duration
+
+#: The cycles in which a device takes or gives a byte, by whether its CRC is a quick one.
+_BYTE_CYCLES = {False: 11, True: 4}
+#: A link opens with two exchanges.
+_OPENING_BYTES = 1, 1
+_FEEDS = Opcode.VALUES, Opcode.WINDOWS, Opcode.WEIGHTS
+
+
+class _Command(NamedTuple):
+    opcode: int
+    size: int
+    run: Duration | None
+
+
+class Rehearsal:
+    """A `Channel` that answers zeros. Give its `commands` to a `Driver`, and read off the time."""
+
+    def __init__(self, board: Board, baud: int) -> None:
+        self._host, self._cycle = Host.of(board, baud), 1 / board.clock_hz
+        self._engine = engine = board.engine
+        self._byte = _BYTE_CYCLES[isinstance(engine, PipelineConfig)] * self._cycle
+        #: The host's clock, and the cycles that the engine has counted.
+        self.seconds = self.cycles = 0.0
+        #: When the last reply that was read had been made.
+        self.finished = 0.0
+        # When the line to the board, the engine and the line back are free.
+        self._sent = self._done = self._answered = 0.0
+        self._unsent: list[_Command] = []
+        #: When each reply begins to be made, and ends.
+        self._replies: deque[tuple[float, float]] = deque()
+        self._identity, self._replayed, self._pattern_seconds = b"", 0, 0.0
+        for size in _OPENING_BYTES:
+            self._unsent.append(_Command(Opcode.REPORT, size, None))
+            self.read(size)
+        self.commands = Commands(self)
+
+    def write(self, data: bytes) -> None:
+        opcode, _, address, count = HEADER.unpack_from(data)
+        run = None
+        if opcode == Opcode.RUN:
+            run = duration(self.commands, count, address, self._replayed)
+            self.cycles += run.working
+        elif opcode in (Opcode.REPLAY, Opcode.VALUES, Opcode.WINDOWS):
+            self._replayed = count * (opcode == Opcode.REPLAY)
+        self._unsent.append(_Command(opcode, len(data), run))
+        if opcode == Opcode.IDENTIFY:
+            self._identity = self._identify(more=address == 1)
+            self._await(len(self._identity))
+
+    def read(self, count: int) -> bytes:
+        if self._identity:
+            data, self._identity = self._identity[:count], self._identity[count:]
+            return data
+        self._await(count)
+        return bytes(count)
+
+    def close(self) -> None:
+        pass
+
+    def _identify(self, more: bool) -> bytes:
+        engine = self._engine
+        if isinstance(engine, PipelineConfig):
+            return rule_identity(engine.rule) + pipeline_identity(engine)
+        first, *rest = rule_identity(engine.rule) + protocol.identity(engine)
+        return bytes([first ^ protocol.KEEPS_ROWS * (more and engine.keeps_rows), *rest])
+
+    def _await(self, count: int) -> None:
+        self._send()
+        begins, ends = self._replies.popleft()
+        carried = max(begins, self._answered) + self._host.receiving(count, self._byte)
+        self.finished, self._answered = ends, max(carried, ends)
+        self.seconds = max(self.seconds, self._host.seen(self._answered))
+
+    def _send(self) -> None:
+        """All that has been written leaves together. A frame counts only once it is whole."""
+        host, longest = self._host, longest_payload(self._host.buffer_bytes)
+        start = max(self._sent, self.seconds + host.turnaround * TICK)
+        total, offset = sum(command.size for command in self._unsent), 0
+
+        def arrival(place: int) -> float:
+            return start + host.sending(min(total, folds(place, longest) * longest), self._byte)
+
+        for opcode, size, run in self._unsent:
+            begins = max(self._done, arrival(offset + HEADER.size))
+            offset += size
+            in_last_frame = min(size, (offset - 1) % longest + 1)
+            if opcode in _FEEDS and self._pattern_seconds:
+                # The RUN before it has been counted, as if its patterns were there.
+                self._done = max(
+                    self._done, arrival(offset) + in_last_frame * self._pattern_seconds
+                )
+                continue
+            self._pattern_seconds = 0.0
+            self._done = max(begins + size * self._byte, arrival(offset))
+            if run:
+                self._done += run.whole * self._cycle
+                if run.takes_patterns:
+                    self._pattern_seconds = run.whole * self._cycle / max(1, total - offset)
+            if opcode in (Opcode.IDENTIFY, Opcode.REPORT) or (run and run.replies):
+                self._replies.append((begins, self._done))
+        if self._unsent:
+            self._sent = arrival(total)
+        self._unsent.clear()

@@ -1,0 +1,1 @@
+"""What every room uses: text, whole files, warnings, optional libraries."""

@@ -1,0 +1,1 @@
+"""From words, tables and curves to the patterns that are learned, and those held out."""

@@ -1,0 +1,1 @@
+"""Activation curves that a user names, measures or programs."""

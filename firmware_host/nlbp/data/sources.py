@@ -1,0 +1,116 @@
+"""The tables that a run's settings name, with the targets' file joined to the inputs'."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from nlbp.settings.data import DataSettings
+from nlbp.settings.reading import ReadingSettings
+from nlbp.tables import Table, TableCoding, read_table
+from nlbp.tables.matching import matched, warn_of_spellings
+from nlbp.tables.reading import Subset
+from nlbp.tables.recordings import needs_verbatim
+from nlbp.tables.table import folded, listed
+from nlbp_hdl.errors import NlbpError
+
+
+def read_source(
+    settings: DataSettings, part: Subset, coding: TableCoding | None
+) -> tuple[Table, list[str] | None]:
+    """The table of --data, or of --test, and the targets that the settings choose in it."""
+    path, second = (
+        (settings.data, settings.targets)
+        if part == "train"
+        else (settings.test, settings.test_targets)
+    )
+    assert isinstance(path, Path)
+    flags = "target", "ignore", "inputs"
+    known = [name for flag in flags for name in _names(getattr(settings, flag))]
+    known += coding.input_columns + coding.target_columns if coding else []
+    group = settings.group or (coding.group if coding else None)
+
+    def read(path: Path, keeps: Callable[[str], bool] = lambda name: False) -> Table:
+        reading = dict(settings.only(ReadingSettings))
+        return read_table(path, part=part, known=known, keeps=keeps, **reading)
+
+    def with_groups(path: Path) -> Table:
+        name = _lookup(table := read(path), group)
+        if name and name not in table.verbatim and needs_verbatim(table, name):
+            return read(path, lambda other: other == name)
+        return table
+
+    table, targets = with_groups(path), None
+    if coding:
+        table = matched(table, coding, targets=not second)
+    if second:
+        table, targets = _with_targets(table, with_groups(second), settings, coding, group)
+    elif settings.target and part == "train":
+        targets = table.select(settings.target)
+    return table, targets
+
+
+def with_group(settings: DataSettings, table: Table) -> tuple[Table, str | None]:
+    """Also the column of --group. A column's name comes before `none`, and before a file's."""
+    choice = settings.group
+    if choice is None or (folded(choice) == "none" and not table.lookup("none")):
+        return table, None
+    if not _lookup(table, choice) and Path(choice).is_file():
+        reading = dict(settings.only(ReadingSettings))
+        groups = read_table(choice, keeps=lambda name: True, **reading)
+        if len(groups.columns) > 1:
+            raise NlbpError(f"--group takes one column, and {choice} has {listed(groups.columns)}")
+        return _joined(table, groups.renamed([choice])), choice
+    group, *others = table.select(choice)
+    if others:
+        raise NlbpError(f"--group takes one column, and {choice!r} is {len(others) + 1}")
+    return table, group
+
+
+def _lookup(table: Table, choice: str | None) -> str | None:
+    with suppress(NlbpError):
+        return table.select(choice)[0] if choice else None
+    return None
+
+
+def _with_targets(
+    table: Table,
+    second: Table,
+    settings: DataSettings,
+    coding: TableCoding | None,
+    group: str | None,
+) -> tuple[Table, list[str]]:
+    """The targets are all of the second file's columns, or those that --target chooses there."""
+    names = {name: f"target_{name}" if table.lookup(name) else name for name in second.columns}
+    group = second.lookup(group) if group and not _lookup(table, group) else None
+    if settings.target:
+        chosen = second.select(settings.target)
+    else:
+        chosen = [name for name in names if name != group]
+        if coding and set(coding.target_columns) <= set(names.values()):
+            chosen = [name for name in names if names[name] in coding.target_columns]
+    if coding and not second.named and len(chosen) == len(coding.target_columns):
+        names |= dict(zip(chosen, coding.target_columns, strict=True))
+    kept = second.only([*chosen, *filter(None, [group])])
+    joined = _joined(table, kept.renamed([names[name] for name in kept.columns]))
+    if coding:
+        warn_of_spellings(joined, [coding.target])
+    source = f"{table.source} with {second.source}"
+    return replace(joined, source=source), [names[name] for name in chosen]
+
+
+def _joined(table: Table, second: Table) -> Table:
+    if len(table) != len(second):
+        raise NlbpError(
+            f"{table.source} has {len(table):,} rows and {second.source} has {len(second):,}, "
+            "but they must match row for row"
+        )
+    columns, verbatim = {**table.columns, **second.columns}, {**table.verbatim, **second.verbatim}
+    joined = table.joined | {*second.columns}
+    return replace(table, columns=columns, verbatim=verbatim, joined=joined)
+
+
+def _names(choice: str | Sequence[str] | None) -> list[str]:
+    """What a flag's text could mean as names."""
+    names = [choice, *choice.split(",")] if isinstance(choice, str) else choice or ()
+    return [name for name in names if name.strip()]

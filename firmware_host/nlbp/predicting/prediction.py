@@ -1,0 +1,235 @@
+"""Use a trained network."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nlbp.boards.backends import Hardware
+from nlbp.boards.driver.feeds import inputs_of
+from nlbp.data.words.coding import Coding
+from nlbp.data.words.lexicon import Entry, read_lines
+from nlbp.data.words.speech import split_text, to_ipa
+from nlbp.runs.files import load_run
+from nlbp.runs.run import Run
+from nlbp.settings.fields import flag
+from nlbp.settings.reading import ReadingSettings
+from nlbp.settings.whole import Settings
+from nlbp.tables import Table, TableCoding, read_table, table_from_arrays
+from nlbp.tables.matching import matched
+from nlbp.tables.missing import (
+    REMEDY,
+    drop_missing,
+    fill_missing,
+    refuse_missing,
+    warn_of_filling,
+    without_codes,
+)
+from nlbp.tables.outside import Outside
+from nlbp.tables.series import Windows
+from nlbp.tables.table import folded
+from nlbp.training.pieces import outputs_of
+from nlbp_hdl.errors import NlbpError
+from nlbp_hdl.formats import Reals
+from nlbp_sim.patterns import Data, Patterns
+from nlbp_sim.rule import Rule
+
+#: The settings of `train` that say how to take the rows.
+_HANDLING = {*ReadingSettings.model_fields, "missing", "missing_codes"}
+
+
+class Predicted(NamedTuple):
+    predictions: list[dict[str, Any]]
+    #: For each prediction, its row's cells in the columns that were no input.
+    beside: dict[str, list[str]]
+
+
+def predict(
+    run: Run | Path | str,
+    inputs: str | Sequence[str] | Path | np.ndarray,
+    *,
+    backend: str | None = None,
+    board: str | None = None,
+    port: str | None = None,
+    baud: int | None = None,
+    ipa: bool = False,
+    outside: str | None = None,
+    missing: str | None = None,
+    missing_codes: str | Sequence[float] | None = None,
+    **reading: Any,
+) -> list[dict[str, Any]]:
+    """What `nlbp predict --json` gives as `predictions`.
+
+    A network of words takes text, a list of words, or a text file's `Path`. One of a table takes
+    a file's `Path`, or an array with its columns in their order of training. By default a run
+    that was trained on `float` uses that, and any other uses `fixed`.
+
+    A row that is out of range has None for its value, unless `outside` is "clip" or "refuse".
+    `missing_codes` replace those of the run.
+    `reading` are `train`'s settings for reading a table: `encoding`, `header`, `decimal`,
+    `separator` and `sheet`.
+    """
+    run = run if isinstance(run, Run) else load_run(run)
+    hardware = hardware_for(run, backend, board, port, baud)
+    handling = {"missing": missing, "missing_codes": missing_codes, **reading}
+    return predicted(run, inputs, hardware, handling, outside, ipa=ipa).predictions
+
+
+def hardware_for(
+    run: Run, backend: str | None, board: str | None, port: str | None, baud: int | None
+) -> Hardware:
+    return Hardware(backend or ("float" if run.floating else "fixed"), board, port, baud)
+
+
+def predicted(
+    run: Run,
+    inputs: Any,
+    hardware: Hardware,
+    handling: dict[str, Any],
+    outside: str | None,
+    ipa: bool = False,
+    keep: bool = False,
+) -> Predicted:
+    """`handling` has settings of `_HANDLING`. Only with `keep` does `beside` hold anything."""
+    for name in handling.keys() - _HANDLING:
+        raise TypeError(f"predict() got an unexpected keyword argument {name!r}")
+    if outside not in (None, "refuse", "clip"):
+        raise NlbpError(f"--outside takes refuse or clip, and not {outside!r}")
+    coding, settings = (
+        run.coding,
+        Settings(**handling),
+    )
+    if isinstance(coding, Coding):
+        for name, value in (handling | {"outside": outside}).items():
+            if value is not None and name != "encoding":
+                raise NlbpError(f"{flag(name)} is for a network of a table")
+        words = _words(inputs, settings.encoding)
+        entries = coding.decode(words, outputs(run, coding.encode_words(words), hardware))
+        return Predicted([asdict(e) | ({"ipa": to_ipa(e)} if ipa else {}) for e in entries], {})
+    if coding is None:
+        raise NlbpError(
+            "this network was made from patterns, not a table or words: use open_backend"
+        )
+    if ipa:
+        raise NlbpError("this network predicts from a table, so it has no pronunciations")
+    table, missing = _table(run, coding, inputs, settings, keep), settings.missing
+    codes = coding.missing_codes if settings.missing_codes is None else settings.missing_codes
+    # A few new rows do not show what is usual, so no code is looked for. One would be outside.
+    table = without_codes(table, coding.input_columns, codes or ())
+    table, rows, patterns = _patterns(coding, table, missing or _usual_remedy(run))
+    activities = outputs(run, patterns, hardware)
+    beyond = Outside.of(coding, table, rows, activities)
+    predictions = _answers(activities, beyond, outside)
+    extra: dict[str, Any] = {}
+    if coding.reconstructs:
+        errors = activities - coding.targets(table)[rows]
+        extra["reconstruction_error"] = np.sqrt(np.mean(errors**2, axis=1))
+    if coding.series or missing == "drop":
+        extra["row"] = table.row_numbers[rows]
+    marks = {name: values.tolist() for name, values in extra.items()} | {"outside": beyond.names()}
+    for name, values in marks.items():
+        for prediction, value in zip(predictions, values, strict=True):
+            prediction[name] = value
+    return Predicted(predictions, _beside(table, coding, rows) if keep else {})
+
+
+def _answers(activities: Reals, beyond: Outside, outside: str | None) -> list[dict[str, Any]]:
+    coding = beyond.coding
+    if outside == "refuse":
+        beyond.refuse()
+    predictions = coding.decode(activities)
+    if outside is None and coding.regression:
+        beyond.warn("They get no value: --outside clip gives that of the range's edge")
+        for place in np.flatnonzero(beyond.mask):
+            blank = {"values": dict.fromkeys(coding.target_columns)}
+            predictions[place] = blank if coding.more_targets else {"value": None}
+    elif outside is None:
+        beyond.warn("Their classes are those of the range's edge, and are marked `outside`")
+    return predictions
+
+
+def _usual_remedy(run: Run) -> str | None:
+    """A network that learned from filled rows is meant to meet more. No row is dropped unasked."""
+    return "fill" if run.settings.get("missing") == "fill" else None
+
+
+def _table(run: Run, coding: TableCoding, inputs: Any, settings: Settings, keep: bool) -> Table:
+    if not isinstance(inputs, Path | str):
+        placeholders = [f"x{place}" for place in range(len(coding.columns))]
+        return table_from_arrays(inputs, names=placeholders).renamed(coding.input_columns)
+    # Where the training file had no header, its names say nothing of this file's columns.
+    used = (
+        set(map(folded, coding.input_columns)) if not coding.origin or coding.origin.named else ()
+    )
+    group = coding.series and coding.group and folded(coding.group)
+    table = read_table(
+        inputs,
+        part="test",
+        known=coding.input_columns,
+        keeps=lambda name: folded(name) == group or (keep and folded(name) not in used),
+        **dict(settings.only(ReadingSettings))
+        | {"decimal": settings.decimal or run.settings.get("decimal")},
+    )
+    return matched(table, coding, targets=False)
+
+
+def _patterns(
+    coding: TableCoding, table: Table, missing: str | None
+) -> tuple[Table, NDArray[np.intp], Patterns]:
+    """The table as it was used, the rows that get a prediction, and their patterns."""
+    names, series = coding.input_columns, coding.series
+    if missing is None:
+        only_drop = "Give --missing drop to leave such rows out"
+        refuse_missing(table, names, REMEDY if coding.origin else only_drop)
+    elif missing == "fill":
+        if coding.origin is None:
+            raise NlbpError("this run keeps no values to fill in with: give --missing drop")
+        warn_of_filling(table, names)
+    elif series is None:
+        table = drop_missing(table, names)
+    rows = np.arange(len(table))
+    if series:
+        table, rows = coding.windows(table, complete=missing == "drop")
+    if missing and coding.origin:
+        table = fill_missing(table, coding.origin.fills)
+    patterns = coding.encode_rows(table, targets=False)
+    return table, rows, Windows.over(patterns, series, rows) if series else patterns
+
+
+def _beside(table: Table, coding: TableCoding, rows: NDArray[np.intp]) -> dict[str, list[str]]:
+    used = {table.find(name) for name in coding.input_columns}
+    beside = {}
+    for name in (name for name in table.columns if name not in used):
+        if name in table.verbatim:
+            beside[name] = table.verbatim[name][rows].to_list()
+        elif not table.block or name in table.not_inputs:
+            spellings, _, codes = table.columns[name].take(rows).distinct()
+            beside[name] = [spellings[code] for code in codes]
+    return beside
+
+
+def entries_of(predictions: list[dict[str, Any]]) -> list[Entry]:
+    return [Entry(each["word"], each["phonemes"], each["stress"]) for each in predictions]
+
+
+def outputs(run: Run, data: Data, hardware: Hardware) -> Reals:
+    with hardware:
+        # Nothing is learned, so the core needs none of the rule's features.
+        core = hardware.core
+        rule = Rule("backprop" if core and core.backprop else "nlbp")
+        backend = hardware.open(
+            replace(run, rule=rule, formats=hardware.formats(run.formats)), inputs_of(data)
+        )
+        backend.load(run.state)
+        return outputs_of(backend, data)
+
+
+def _words(inputs: Any, encoding: str | None) -> list[str]:
+    if isinstance(inputs, Path):
+        inputs = read_lines(inputs, encoding)
+    if words := split_text(inputs if isinstance(inputs, str) else " ".join(inputs)):
+        return words
+    raise NlbpError("there are no words to pronounce: give some, or a text file with --input")

@@ -1,0 +1,1 @@
+"""Every setting of a run. The flags of `nlbp train` are made from them."""

@@ -1,0 +1,94 @@
+"""The settings that choose a run's data."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from .fields import Columns, Count, Folded, Listed, column_names, number_or_path, option
+from .groups import Seeded
+from .reading import ReadingSettings
+
+
+def _codes(given: object) -> tuple[float, ...] | None:
+    """`none` gives the empty tuple."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        text = given.strip().lower().replace("\N{MINUS SIGN}", "-")
+        given = () if text == "none" else text.split(",")
+    with suppress(TypeError, ValueError):
+        if np.isfinite(codes := np.array(given, np.float64)).all():
+            return tuple(codes.ravel().tolist())
+    raise ValueError("give numbers with commas between, or none")
+
+
+class DataSettings(Seeded, ReadingSettings):
+    """What is learned, and what is held out."""
+
+    data: Path | None = option(
+        "Data", "FILE", "A lexicon, or with --target a table.", shown="the embedded lexicon"
+    )
+    words: Annotated[Count | Path | None, BeforeValidator(number_or_path)] = option(
+        "Data", "FILE|N", "A word list, or the first N words.", shown="all; 1000 without --data"
+    )
+    test: Annotated[
+        Literal["rest"]
+        | Annotated[int, Field(ge=2)]
+        | Annotated[float, Field(gt=0, lt=1)]
+        | Path
+        | None,
+        BeforeValidator(number_or_path),
+    ] = option(
+        "Data",
+        "FILE|FRACTION",
+        "A second file, a share or a count to hold out, or `rest` for the words not chosen.",
+    )
+    split: Annotated[Literal["auto", "random", "stretches"], Folded] = option(
+        "Data",
+        "auto|random|stretches",
+        "How a share is held out. `random` takes no heed of repeats or of drift.",
+        "auto",
+    )
+    target: Columns | None = option(
+        "Tables", "A[,B…]", "What to predict: names, numbers from 1, ranges as 2-5, or `last`."
+    )
+    targets: Path | None = option("Tables", "FILE", "A file of the targets, row for row.")
+    test_targets: Path | None = option("Tables", "FILE", "The same, for the file of --test.")
+    task: Annotated[Literal["classification", "regression"] | None, Folded] = option(
+        "Tables", "NAME", "classification or regression.", shown="by the target's values"
+    )
+    ignore: Columns | None = option("Tables", "A[,B…]", "Columns that are no input.")
+    inputs: Columns | None = option(
+        "Tables", "A[,B…]", "The input columns, in order.", shown="all others but IDs and dates"
+    )
+    missing: Annotated[Literal["drop", "fill"] | None, Folded] = option(
+        "Tables", "drop|fill", "Leave out rows with missing values, or fill them in."
+    )
+    missing_codes: Annotated[tuple[float, ...] | None, BeforeValidator(_codes)] = option(
+        "Tables", "V[,V…]|none", "Numbers that stand for no reading, or that there are none."
+    )
+    group: Annotated[str | None, BeforeValidator(column_names)] = option(
+        "Tables",
+        "COLUMN|FILE|none",
+        "Rows with one value here are one recording or subject: no window or split cuts across.",
+    )
+    balance: bool = option("Tables", "", "Repeat rare classes' rows, to weigh them up.", False)
+    classes: (
+        Annotated[tuple[str, ...], Listed, BeforeValidator(column_names), Field(min_length=2)]
+        | None
+    ) = option("Tables", "A,B[,C…]", "The classes of --from's ONNX file, in its outputs' order.")
+    series: bool = option("Tables", "", "The rows are in time order.", False)
+    ahead: int | None = option(
+        "Tables", "K", "A series' target lies K rows after its window's last.", shown="0"
+    )
+    stride: Count | None = option("Tables", "N", "Rows from one window to the next.", shown="1")
+    shuffle: bool = option("Tables", "", "Learn a series' windows in random order.", False)
+    window: int | None = option(
+        "Data", "N", "Letters that the network sees, or rows of a series.", shown="7, or 1 row"
+    )
+    outputs: Annotated[Literal["features", "one-hot"] | None, Folded] = option(
+        "Data", "features|one-hot", "The code of a phoneme.", shown="features"
+    )

@@ -1,0 +1,1 @@
+"""What a user should be told about a run beyond its figures."""

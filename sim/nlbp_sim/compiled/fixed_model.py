@@ -1,0 +1,58 @@
+"""The `fixed` back end."""
+
+from typing import Any
+
+import numpy as np
+
+from nlbp_hdl.curves import EXPONENTIALS, RECIPROCALS
+from nlbp_hdl.formats import Formats, Integers
+from nlbp_hdl.job import Learning
+from nlbp_sim.golden import Arithmetic
+from nlbp_sim.model import Values
+from nlbp_sim.network import Network
+from nlbp_sim.patterns import Patterns
+from nlbp_sim.quantise import Quantiser
+from nlbp_sim.rule import Rule
+
+from .model import CompiledModel
+
+
+class FixedModel(CompiledModel):
+    """A `Backend` that learns the golden model's bits."""
+
+    quantiser: Quantiser
+
+    def __init__(self, network: Network, rule: Rule, formats: Formats) -> None:
+        quantiser = Quantiser(network, rule, formats)
+        self._tables = quantiser.tables
+        softmax = np.append(EXPONENTIALS, RECIPROCALS)
+        layers: list[dict[str, Any]] = [
+            {"table": self._tables.get(index, softmax).astype(np.int32)}
+            for index in range(len(network.layers))
+        ]
+        job = {
+            "weight_bits": formats.weight.width,
+            "weight_fraction": formats.weight.fraction,
+            "step_bits": formats.step.width,
+            "step_fraction": formats.step.fraction,
+            "index_bits": formats.index_bits,
+        }
+        super().__init__(quantiser, Arithmetic(formats), job, layers)
+
+    def takes_over(self, learning: Learning) -> None:
+        # When a lazy row is released decides how it rounds, so an input of zero still counts.
+        self.job["keeps_zeros"] = self.job["lazy"]
+        # A δ of zero changes nothing, but a rate above 1 or an own rule may count a saturation.
+        gentle = all(each.rate.code < self.formats.step.one for each in learning.layers)
+        self.job["rests"] = gentle and not self.rule.own
+
+    def _own_deltas(self, layer: int, fields: Values, errors: Values) -> Integers:
+        golden, rule = Arithmetic(self.formats), self.rule.neuron("integers")
+        given = fields.astype(np.int64), errors.astype(np.int64)
+        deltas = golden.neuron_delta(self._tables[layer][0], *given, rule=rule)
+        self.job["nudge"] += golden.saturations["nudge"]
+        return deltas
+
+    def _arrays(self, patterns: Patterns) -> tuple[Values, Values, Values]:
+        values, targets = patterns.codes
+        return values, patterns.index_array, targets

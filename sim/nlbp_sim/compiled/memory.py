@@ -1,0 +1,197 @@
+"""All that the compiled loop knows lies in one piece of memory, which begins with its `job`.
+
+An *address* counts bytes from there. So the loop's functions take a few integers and no arrays,
+which makes them quick to compile and to call. A *word* is an int32 code or a double.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from nlbp_hdl.formats import Formats
+from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, SATURATIONS
+from nlbp_hdl.layers import KINDS, Layer, Matrix
+from nlbp_sim.packed import aligned_zeros
+
+#: Fixed point works on vectors of so many words. Rows and signals end in zeros to fill the last.
+WIDTH = 16
+#: `digits` splits a weight at this bit, into two that are each within ±2^(this − 1).
+DIGIT_BITS = Formats().weight.width // 2
+#: A sum of fewer products of a digit and a table entry than this fits 32 bits.
+_DIGIT_COLUMNS = 1 << 31 - (DIGIT_BITS - 1) - (Formats().entry.width - 1)
+#: What a layer's neurons are. A real table is a row of fields and then one of their activities.
+LINEAR, SOFTMAX, TABLE, TANH, LOGISTIC = range(5)
+
+#: Room for a layer's or a pattern's worth of values, by address. `zeros` is never written.
+_SCRATCH = "sums", "rows", "listed", "scaled", "steps", "base", "spare", "looked_up", "zeros"
+_JOB = (
+    *("layers", "blocks", "layer_table", "block_table", *_SCRATCH),
+    # The ring of patterns in flight. The last two addresses count from a pattern's slot in it.
+    *("one", "ring", "slot_size", "slot_mask", "indices", "inputs"),
+    *("weight_bits", "weight_fraction", "step_bits", "step_fraction", "index_bits", "iterations"),
+    *("backprop", "central", "own", "nudged_output", "stochastic", "pending", "late", "lowest"),
+    *("lazy", "keeps_zeros", "stamps", "decay", "longest_idle", "rests", "analog", "compensated"),
+    *("draw", "large", "sizes", "random", "squared_high", "all_right", "unsettled", *SATURATIONS),
+)
+_LAYER = (
+    *("kind", "index", "units", "neuron", "field_bits", "table", "entries", "mismatch"),
+    # `fields`, `activities` and `errors` count from a pattern's slot.
+    *("fields", "activities", "errors", "deltas", "weights", "biases", "within", "skip"),
+    *("delay", "levels", "scales_delta", "gain_alternates", "rate_alternates", "shift", "top"),
+)
+#: A matrix without its biases, or a layer's biases, as a row for each input or for each unit.
+#: `source` is where its V lie in a slot. `noise` is its first weight's offset of rounding noise.
+BLOCK = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            *("layer", "start", "pending", "rows", "across", "stride", "by_input", "source"),
+            *("scales_delta", "noise", "noise_across", "digits", "is_split"),
+        )
+    ],
+    align=True,
+)
+#: A slot begins with its pattern's draw, its count of inputs, whether they are all 1, and whether
+#: it has more to teach.
+FLIGHT = np.dtype([(name, np.int64) for name in ("draw", "inputs", "ones", "teaches")], align=True)
+
+
+@cache
+def records(real: bool) -> tuple[np.dtype, np.dtype]:
+    """The job's and a layer's. Their last fields are numbers of the arithmetic."""
+
+    def record(integers: Sequence[str], *numbers: str) -> np.dtype:
+        kinds = dict.fromkeys(integers, "i8") | dict.fromkeys(numbers, "f8" if real else "i8")
+        return np.dtype(list(kinds.items()), align=True)
+
+    job = record(_JOB, "tolerance", "midpoint", "release", "squared_error", "noise")
+    return job, record(_LAYER, "gain", "rate")
+
+
+class _Plan:
+    """Hands out addresses, each on a cache line."""
+
+    def __init__(self) -> None:
+        self.size = 0
+
+    def take(self, count: int, dtype: DTypeLike) -> int:
+        address = self.size
+        self.size += _padded(count * np.dtype(dtype).itemsize, 4 * WIDTH)
+        return address
+
+
+def _padded(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+class Memory:
+    """`constants` are the job's, and then each layer's. An array among them goes by its address."""
+
+    def __init__(
+        self,
+        stack: Sequence[Layer],
+        real: bool,
+        pending: bool,
+        constants: Sequence[dict[str, ArrayLike]],
+    ) -> None:
+        self.word: DTypeLike = np.float64 if real else np.int32
+        self._wide: DTypeLike = np.float64 if real else np.int64
+        self._multiple, self._pending = 1 if real else WIDTH, pending
+        self._plan, self._slot = plan, slot = _Plan(), _Plan()
+        job_record, layer_record = records(real)
+        job, *layers = entries = [dict[str, Any](each) for each in constants]
+        plan.take(1, job_record)
+        arrays = []
+        for entry in entries:
+            for name, value in entry.items():
+                if isinstance(value, np.ndarray):
+                    entry[name] = plan.take(value.size, value.dtype)
+                    arrays.append((entry[name], value))
+
+        slot.take(1, FLIGHT)
+        inputs = stack[0].inputs
+        job["inputs"], job["indices"] = slot.take(inputs, self.word), slot.take(inputs, np.int32)
+        job["stamps"] = plan.take(inputs, np.int64)
+        widest = _padded(max(inputs, *(layer.units for layer in stack)), WIDTH)
+        job |= {name: plan.take(widest, np.int64) for name in _SCRATCH}
+        self._blocks: list[dict[str, int]] = []
+        #: Each matrix's block, and that of its biases.
+        self._numbers: dict[Matrix, list[int]] = {}
+        for index, (layer, entry) in enumerate(zip(stack, layers, strict=True)):
+            entry |= self._layer(index, layer)
+            for matrix in layer.matrices(index):
+                source = job["inputs"] if matrix.source < 0 else layers[matrix.source]["activities"]
+                role = "within" if matrix.recurrent else "skip" if matrix.skip else "weights"
+                entry[role] = self._matrix(matrix, layer, source)
+                if matrix.has_bias:
+                    entry["biases"] = self._biases(matrix, layer)
+
+        slots = 1 << stack[0].delay.bit_length()
+        job |= {"layers": len(stack), "layer_table": plan.take(len(stack), layer_record)}
+        job |= {"blocks": len(self._blocks), "block_table": plan.take(len(self._blocks), BLOCK)}
+        job |= {"slot_size": slot.size, "slot_mask": slots - 1}
+        job["ring"] = plan.take(slots * slot.size, np.uint8)
+        self._bytes = aligned_zeros((plan.size,), np.uint8)
+        self.job = self.view(0, 1, job_record)
+        self.layers = self.view(job["layer_table"], len(stack), layer_record)
+        self.blocks = self.view(job["block_table"], len(self._blocks), BLOCK)
+        for table, rows in (self.job, [job]), (self.layers, layers), (self.blocks, self._blocks):
+            table[:] = [tuple(row.get(name, 0) for name in table.dtype.names or ()) for row in rows]
+        for address, array in arrays:
+            self.view(address, array.size, array.dtype)[:] = array.ravel()
+        self.stamps = self.view(job["stamps"], inputs, np.int64)
+
+    def view(self, address: int, count: int, dtype: DTypeLike) -> NDArray[Any]:
+        return np.ndarray(count, dtype, self._bytes.data, address)
+
+    def views(self, matrix: Matrix, pending: bool = False) -> list[NDArray[Any]]:
+        """Its biases, if it has any, and then its other weights. Each has a row for each unit."""
+        start, dtype = ("pending", self._wide) if pending else ("start", self.word)
+        views = []
+        for block in (self._blocks[number] for number in reversed(self._numbers[matrix])):
+            rows = self.view(block[start], block["rows"] * block["stride"], dtype)
+            rows = rows.reshape(block["rows"], -1)[:, : block["across"]]
+            views.append(rows.T if block["by_input"] else rows)
+        return views
+
+    def _layer(self, index: int, layer: Layer) -> dict[str, int]:
+        signals = "fields", "activities", "errors"
+        return {
+            **{name: getattr(layer, name) for name in ("units", "delay", "levels", "scales_delta")},
+            **{name: self._slot.take(layer.units, self.word) for name in signals},
+            "deltas": self._plan.take(layer.units, self.word),
+            "kind": list(KINDS).index(layer.kind),
+            "index": index,
+            "field_bits": layer.field.width,
+            "within": -1,
+            "skip": -1,
+        }
+
+    def _matrix(self, matrix: Matrix, layer: Layer, source: int) -> int:
+        """It lies as in the programmable core, whose places the rounding noise follows."""
+        shape, by_input = (matrix.units, matrix.columns - matrix.has_bias), matrix.broadcast
+        rows, across = shape[::-1] if by_input else shape
+        block = {"by_input": by_input, "source": source, "noise_across": NOISE_PER_UNIT}
+        block["noise"] = NOISE_PER_ITEM * (by_input and matrix.has_bias)
+        block["scales_delta"] = layer.scales_delta and not matrix.skip
+        if layer.levels and not by_input and across < _DIGIT_COLUMNS and self._multiple > 1:
+            block["digits"] = self._plan.take((rows + WIDTH) * _padded(across, WIDTH), self.word)
+        return self._block(matrix, rows, across, block)
+
+    def _biases(self, matrix: Matrix, layer: Layer) -> int:
+        block = {"by_input": 1, "scales_delta": layer.scales_delta, "noise_across": NOISE_PER_UNIT}
+        if not matrix.broadcast:
+            block |= {"noise": -NOISE_PER_UNIT, "noise_across": NOISE_PER_ITEM}
+        return self._block(matrix, 1, matrix.units, block)
+
+    def _block(self, matrix: Matrix, rows: int, across: int, block: dict[str, int]) -> int:
+        stride = _padded(across, self._multiple)
+        block |= {"layer": matrix.layer, "rows": rows, "across": across, "stride": stride}
+        block["start"] = self._plan.take(rows * stride, self.word)
+        block["pending"] = self._plan.take(rows * stride * self._pending, self._wide)
+        self._numbers.setdefault(matrix, []).append(len(self._blocks))
+        self._blocks.append(block)
+        return len(self._blocks) - 1
