@@ -10,14 +10,14 @@ from sklearn import datasets
 
 import nlbp as api
 from nlbp.common.notices import gathered_warnings
-from nlbp.data.datasets import after_import, load_dataset
+from nlbp.data.datasets import load_dataset
 from nlbp.data.words.lexicon import embedded_lexicon, write_lexicon
 from nlbp.runs.files import load_run
 from nlbp.runs.run import Run
 from nlbp.settings.whole import Settings
 from nlbp.tables import table_from_arrays
 from nlbp.tables.fingerprints import row_prints, word_prints
-from nlbp.training.lineage import load_after
+from nlbp.training.lineage import after_import, load_after
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim import TANH, Network
 from nlbp_sim.backend import State
