@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import gc
 import io
 import logging
 import sys
@@ -70,6 +71,8 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    # Loading the libraries makes many objects and little garbage.
+    gc.set_threshold(100_000)
     logging.basicConfig(format="warning: %(message)s")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label may have letters that the terminal lacks.

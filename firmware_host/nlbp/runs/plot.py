@@ -46,8 +46,11 @@ def learning_curves(history: Sequence[Record], title: str) -> bytes:
         measured.discard("all_right")  # the sign of a regression's output says little
     panels = [panel for panel in _PANELS if measured & panel[2].keys()]
 
-    figure = Figure(figsize=(10, 7 if len(panels) > 2 else 3.8), layout="constrained")
-    figure.suptitle(title)
+    # Every run makes this plot, and a constrained layout would draw it twice.
+    height = 7 if len(panels) > 2 else 3.8
+    figure = Figure(figsize=(10, height))
+    figure.subplots_adjust(0.07, 0.55 / height, 0.985, 1 - 0.65 / height, wspace=0.17, hspace=0.3)
+    figure.suptitle(title, y=1 - 0.1 / height)
     for place, (name, logarithmic, lines) in enumerate(panels, 1):
         axes = figure.add_subplot((len(panels) + 1) // 2, 2, place)
         for colour, (column, label) in enumerate(lines.items()):
