@@ -176,6 +176,15 @@ def test_an_adder_of_two_zeros_must_not_take_its_carry_from_an_open_pin():
     packed, netlist = {"cells": {"sum": made}}, {"cells": {"sum": given}}
     with pytest.raises(NlbpError, match="adder sum wrongly"):
         check_adders(packed, netlist)
+    made["connections"]["I1"] = [8]
+    check_adders(packed, netlist)
+
+
+def test_a_carry_from_logic_must_not_heed_the_cell_before():
+    head = {"parameters": {"RAW_ALU_LUT": f"{0x505A:032b}", "CIN_NETTYPE": "LOGIC"}}
+    packed, netlist = {"cells": {"head": head}}, {"cells": {}}
+    with pytest.raises(NlbpError, match="adder head wrongly"):
+        check_adders(packed, netlist)
     mend_adders(packed, netlist)
     check_adders(packed, netlist)
 

@@ -2,12 +2,9 @@
 
 An adder's cell is a table of 16 bits, by its pins I0 to I3, where I2 is high. If the entry is set,
 the carry passes through. If not, the carry out is one of the table's lowest four, by I0 and I1.
-nextpnr writes the tables of some cells itself, and gets two kinds wrong:
-
-- A chain whose carry comes from logic gets a first cell that also passes on the carry of whatever
-  lies before it. That is nextpnr's issue 1799.
-- It disconnects constant pins. Where I0 is 0 it takes the carry from I1, even if that is gone too.
-  See Apicula's issue 514.
+nextpnr writes some tables itself. A chain whose carry comes from logic gets a first cell that also
+passes on the carry of whatever lies before it: its issue 1799. It also folds constant pins into the
+table, which earlier versions did wrongly: see Apicula's issue 514.
 """
 
 from collections.abc import Iterator
@@ -32,8 +29,6 @@ def mend_adders(packed: Module, netlist: Module) -> None:
     for _, cell, constants in _adders(packed, netlist):
         if constants is None:
             cell["parameters"][_TABLE] = f"{_CARRY_FROM_I0:016b}"
-        elif constants.get("I0") == 0 and "I1" in constants and _TABLE in cell["parameters"]:
-            cell["parameters"][_TABLE] = f"{_table(cell) & ~0xF:016b}"
 
 
 def check_adders(packed: Module, netlist: Module) -> None:
@@ -41,9 +36,8 @@ def check_adders(packed: Module, netlist: Module) -> None:
     for name, cell, constants in _adders(packed, netlist):
         for *levels, carry in product((0, 1), repeat=4):
             pins = dict(zip(_PINS, levels, strict=True))
-            got = _acts(_table(cell), pins, carry)
             if constants is None:
-                is_right = got[1] == pins["I0"]
+                is_right = _acts(_table(cell), pins, carry)[1] == pins["I0"]
             else:
                 wired = {pin: it for pin, it in constants.items() if cell["connections"].get(pin)}
                 got = _acts(_table(cell), pins | wired, carry)
