@@ -14,7 +14,7 @@ from nlbp.data.datasets import Dataset
 from nlbp.predicting.prediction import outputs
 from nlbp.runs.run import Run
 from nlbp.settings.whole import Settings
-from nlbp.tables import Table, TableCoding, Task, table_from_arrays
+from nlbp.tables import DataTable, TableCoding, Task, table_from_arrays
 from nlbp.tables.arrays import INPUT, TARGET
 from nlbp.tables.coding import INPUT_RANGE
 from nlbp.tables.outside import Outside
@@ -38,7 +38,7 @@ __all__ = ["NlbpClassifier", "NlbpRegressor"]
 _HIDDEN = 32
 
 
-def _table(x: Reals, y: ArrayLike) -> tuple[Table, list[str]]:
+def _table(x: Reals, y: ArrayLike) -> tuple[DataTable, list[str]]:
     """And its targets' names. Several are quantities, even where they look one-hot."""
     targets = np.reshape(y, (len(x), -1))
     if targets.shape[1] == 1:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 
 from .curves import LOADED, SOFTMAX
 from .layers import Dense, Layer, Matrix, stacked
-from .layers import in_lanes as in_lanes
 
 #: Where arithmetic can saturate: a synapse's sum, a neuron's h + ε, a coefficient times a
 #: signal, and a weight or its pending change.
@@ -65,10 +64,6 @@ class Topology(Sequence[Layer]):
         return self.stack[index]
 
     @property
-    def layers(self) -> int:
-        return len(self)
-
-    @property
     def sizes(self) -> tuple[int, ...]:
         return self.stack[0].inputs, *(layer.units for layer in self.stack)
 
@@ -87,9 +82,6 @@ class Topology(Sequence[Layer]):
     @property
     def skip(self) -> bool:
         return self.stack[-1].skip > 0
-
-    def relaxes(self, layer: int) -> bool:
-        return self.stack[layer].recurrent
 
     @property
     def matrices(self) -> list[Matrix]:

@@ -39,11 +39,6 @@ def _xorshift(state: int, states: Integers) -> None:
         states[index] = state
 
 
-def negative(states: Integers) -> NDArray[np.bool_]:
-    """Whether λ is negative, for the pattern that drew each state."""
-    return (states >> 31).astype(np.bool_)
-
-
 def shuffle(order_key: int, count: int) -> Integers:
     """0 to `count` - 1 in a keyed order: a counter through a bijection, less what falls outside."""
     places = np.empty(1 << max(0, int(count) - 1).bit_length(), dtype=np.int64)

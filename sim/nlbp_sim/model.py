@@ -23,7 +23,7 @@ Values = NDArray[Any]
 Noise = Integers | None
 
 
-class Core(Protocol):
+class AnyArithmetic(Protocol):
     """An arithmetic. `golden.Arithmetic` says what each of these is."""
 
     @property
@@ -51,7 +51,7 @@ class Core(Protocol):
 class Model(Streams):
     """A `Backend` that learns on the host."""
 
-    def __init__(self, numbers: Numbers, core: Core) -> None:
+    def __init__(self, numbers: Numbers, core: AnyArithmetic) -> None:
         self.network, self.rule, self.formats = numbers.network, numbers.rule, numbers.formats
         self.quantiser, self.core = numbers, core
         self.stack, self.matrices = numbers.layers, numbers.network.topology.matrices

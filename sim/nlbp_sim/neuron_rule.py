@@ -21,7 +21,7 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats, Integers, Reals
 from nlbp_hdl.own_rule import MOST_NAME_BYTES, OwnRule
 
-Part = Literal["reals", "integers", "circuit"]
+RulePart = Literal["reals", "integers", "circuit"]
 #: δ from g, h and ε.
 Formula = Callable[[Callable[[Any], Any], Any, Any], Any]
 
@@ -60,7 +60,7 @@ class KnownRule:
     def record(self) -> dict[str, str]:
         return {"name": self.name, "digest": self.digest}
 
-    def having(self, *parts: Part) -> "NeuronRule":
+    def having(self, *parts: RulePart) -> "NeuronRule":
         """The rule with its code, of which `parts` must be there."""
         raise NlbpError(
             f"this run learns by the rule {self}, and a run folder holds no code: "
@@ -131,7 +131,7 @@ class NeuronRule(KnownRule):
                 total.update(self.integer_delta(_softsign_code, fields, errors).astype("<i8").data)
         return total.hexdigest()[:16]
 
-    def having(self, *parts: Part) -> "NeuronRule":
+    def having(self, *parts: RulePart) -> "NeuronRule":
         for part in parts:
             if getattr(self, part) is None:
                 advice = "add it" + ", or use --backend float" * bool(self.reals)
@@ -162,7 +162,7 @@ class NeuronRule(KnownRule):
         return self._built[formats]
 
     @contextmanager
-    def blamed(self, part: Part) -> Iterator[None]:
+    def blamed(self, part: RulePart) -> Iterator[None]:
         try:
             yield
         except Exception as problem:
@@ -170,7 +170,7 @@ class NeuronRule(KnownRule):
                 f"the `{part}` of the rule {self} failed: {explained(problem, *self._files)}"
             ) from problem
 
-    def _delta(self, part: Part, g: Callable[[Any], Any], field: Any, error: Any) -> np.ndarray:
+    def _delta(self, part: RulePart, g: Callable[[Any], Any], field: Any, error: Any) -> np.ndarray:
         formula = getattr(self.having(part), part)
         with self.blamed(part):
             # The formula may write into its arguments.
@@ -187,7 +187,7 @@ class NeuronRule(KnownRule):
         return delta
 
 
-def not_idle(rule: NeuronRule, part: Part, field: float, delta: float) -> str:
+def not_idle(rule: NeuronRule, part: RulePart, field: float, delta: float) -> str:
     return (
         f"the `{part}` of the rule {rule} gives δ = {delta:g} for ε = 0 and h = {field:g}. "
         "δ must be 0 there, because ε = 0 is how a sample with no target teaches nothing"

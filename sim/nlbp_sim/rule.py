@@ -11,7 +11,7 @@ from nlbp_hdl.job import MOST_DELAY, MOST_LEVELS, Topology
 from nlbp_hdl.layers import Layer, timed
 
 from .network import Network
-from .neuron_rule import CENTRAL, FORWARD, KnownRule, NeuronRule, Part
+from .neuron_rule import CENTRAL, FORWARD, KnownRule, NeuronRule, RulePart
 
 Kind = Literal["nlbp", "backprop"]
 Cost = Literal["entropic", "squared"]
@@ -135,7 +135,7 @@ class Rule:
     def central(self) -> bool:
         return self.kind == "nlbp" and self.nudge == "central"
 
-    def neuron(self, part: Part) -> NeuronRule:
+    def neuron(self, part: RulePart) -> NeuronRule:
         """What makes δ, unless the kind is `backprop`. It is refused if it lacks `part`."""
         return self.own.having(part) if self.own else CENTRAL if self.central else FORWARD
 

@@ -30,7 +30,7 @@ from .driver.fit import PLAIN_CORE
 from .driver.pipeline_fit import rule_lack
 from .pipelines import PipelineRequest
 
-Job = Callable[[Backend], list[Reals]]
+Trial = Callable[[Backend], list[Reals]]
 
 _WORDS = 20
 _PIPELINE_PATTERNS = 200
@@ -82,7 +82,7 @@ def _compare(
     part: str,
     network: Network,
     rule: Rule,
-    job: Job,
+    job: Trial,
     names: list[str],
 ) -> Check:
     rule = replace(rule, own=own)
@@ -106,7 +106,7 @@ def _ragged(random: np.random.Generator, formats: Formats) -> Curve:
     return Curve.through(fields, random.uniform(-1, 1, len(fields)))
 
 
-def _training(network: Network, data: Data) -> tuple[Job, list[str]]:
+def _training(network: Network, data: Data) -> tuple[Trial, list[str]]:
     def trained(backend: Backend) -> list[Reals]:
         backend.draw(0, network.per_layer(0.5))
         drawn = backend.state().weights
@@ -169,7 +169,7 @@ def _core_checks(config: CoreConfig, compare: Callable[..., Check]) -> Iterator[
     random, formats, lanes = np.random.default_rng(0), config.formats, config.lanes
     kind = Rule("backprop" if config.backprop else "nlbp").kind
 
-    def stored(network: Network, velocities: bool) -> Job:
+    def stored(network: Network, velocities: bool) -> Trial:
         number = formats.step if velocities else formats.weight
         codes = _random_codes(random, network, number)
 

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from .engines import Cycles, Delay, Engine, ErrorLevels, Keep, Network, Rule, RunFolder, Traits
-from .options import AsJson, Baud, Board, Port
+from .engines import Cycles, Delay, EngineName, ErrorLevels, Keep, Sizes, RuleName, RunFolder, Traits
+from .options import AsJson, Baud, BoardName, Port
 
 
 def tell_link() -> None:
@@ -19,19 +19,19 @@ def tell_link() -> None:
 
 def serve(
     run: RunFolder = None,
-    board: Board = None,
+    board: BoardName = None,
     tcp: Annotated[
         int | None,
         typer.Option(metavar="PORT", min=0, max=65535, help="A loopback port; 0 for any free one."),
     ] = None,
-    engine: Engine = "programmable",
+    engine: EngineName = "programmable",
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,
-    network: Network = None,
+    network: Sizes = None,
     traits: Traits = None,
     keep: Keep = None,
-    rule: Rule = None,
+    rule: RuleName = None,
 ) -> None:
     """Run the virtual board behind a serial port. The first line is what --port takes."""
     from nlbp.boards.pipelines import PipelineRequest
@@ -47,12 +47,12 @@ def serve(
 
 def selftest(
     backend: Annotated[str, typer.Option(help="board, or rtl for the virtual one.")] = "board",
-    board: Board = None,
+    board: BoardName = None,
     port: Port = None,
     baud: Baud = None,
-    engine: Engine = "programmable",
+    engine: EngineName = "programmable",
     cycles: Cycles = None,
-    rule: Rule = None,
+    rule: RuleName = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a board's memories and a short training run against the golden model."""

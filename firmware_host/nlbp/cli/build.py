@@ -9,12 +9,12 @@ import typer
 from .engines import (
     Cycles,
     Delay,
-    Engine,
+    EngineName,
     ErrorLevels,
     Keep,
-    Link,
-    Network,
-    Rule,
+    LinkName,
+    Sizes,
+    RuleName,
     RunFolder,
     Traits,
 )
@@ -36,15 +36,15 @@ def build(
     seeds: Annotated[
         int, typer.Option(min=1, max=100, help="How many seeds to try, if timing is missed.")
     ] = 3,
-    engine: Engine = "programmable",
+    engine: EngineName = "programmable",
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,
-    network: Network = None,
+    network: Sizes = None,
     traits: Traits = None,
     keep: Keep = None,
-    rule: Rule = None,
-    link: Link = "uart",
+    rule: RuleName = None,
+    link: LinkName = "uart",
     as_json: AsJson = False,
 ) -> None:
     """Make a board's bitstream with yosys and nextpnr."""

@@ -18,13 +18,13 @@ RunFolder = Annotated[
         metavar="[DIR]", help="A run, whose network is taken.", show_default="203-80-26"
     ),
 ]
-Engine = Annotated[str, _option("NAME", "programmable, or pipeline: built for one shape.")]
+EngineName = Annotated[str, _option("NAME", "programmable, or pipeline: built for one shape.")]
 Cycles = Annotated[
     int | None, _option("N", "The most cycles per pattern.", "the fewest on --board", min=1)
 ]
 Delay = Annotated[str | None, _option("D[,D…]", "Each layer's delay, input side first.", "chosen")]
 ErrorLevels = Annotated[str | None, _option("K[,K…]", "Each layer's error levels.", "chosen")]
-Rule = Annotated[
+RuleName = Annotated[
     str | None,
     typer.Option(
         "--rule",
@@ -33,7 +33,7 @@ Rule = Annotated[
         show_default=False,
     ),
 ]
-Network = Annotated[str | None, _option("N-N[-N…]", "Layer sizes, in place of a run.", False)]
+Sizes = Annotated[str | None, _option("N-N[-N…]", "Layer sizes, in place of a run.", False)]
 Traits = Annotated[
     str | None,
     _option(
@@ -46,6 +46,6 @@ Keep = Annotated[
     int | None,
     _option("N", "The patterns that a pipeline keeps for replay.", "the run's", min=0, max=65536),
 ]
-Link = Annotated[
+LinkName = Annotated[
     str, typer.Option(metavar="NAME", help="uart, or usb: the board's own USB as well.")
 ]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .engines import Link
+from .engines import LinkName
 from .options import AsJson, aligned
 
 SUMMARY = "Say how long a job would take on each board, and on this CPU. It takes train's flags."
@@ -17,7 +17,7 @@ _Run = Annotated[
 
 
 def estimate(
-    run: _Run = None, link: Link = "uart", as_json: AsJson = False, **options: Any
+    run: _Run = None, link: LinkName = "uart", as_json: AsJson = False, **options: Any
 ) -> None:
     from nlbp.settings.whole import Settings
     from nlbp.studies.estimate import estimate

@@ -8,8 +8,8 @@ import typer
 
 from nlbp_hdl.errors import NlbpError
 
-from .engines import Cycles, Delay, Engine, ErrorLevels, Rule
-from .options import AsJson, Board, Overwrite
+from .engines import Cycles, Delay, EngineName, ErrorLevels, RuleName
+from .options import AsJson, BoardName, Overwrite
 from .progress import tool_progress
 
 
@@ -45,12 +45,12 @@ def export(
         str | None,
         typer.Option(metavar="BOARD", help="Place and route a run's export on this board's FPGA."),
     ] = None,
-    engine: Engine = "programmable",
+    engine: EngineName = "programmable",
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,
-    board: Board = None,
-    rule: Rule = None,
+    board: BoardName = None,
+    rule: RuleName = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:

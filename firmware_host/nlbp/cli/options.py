@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Board = Annotated[
+BoardName = Annotated[
     str | None, typer.Option(metavar="NAME", help="A board's name, or its .toml file.")
 ]
 Port = Annotated[

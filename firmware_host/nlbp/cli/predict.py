@@ -8,8 +8,8 @@ import typer
 
 from nlbp_hdl.errors import NlbpError
 
-from .engines import Rule
-from .options import AsJson, Baud, Board, Encoding, Overwrite, Port
+from .engines import RuleName
+from .options import AsJson, Baud, BoardName, Encoding, Overwrite, Port
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="The table's decimal mark.")]
@@ -67,7 +67,7 @@ def predict(
             help="rtl, board, fixed or float.", show_default="fixed, or float for its runs"
         ),
     ] = None,
-    board: Board = None,
+    board: BoardName = None,
     port: Port = None,
     baud: Baud = None,
     as_json: AsJson = False,
@@ -128,7 +128,7 @@ def profile(
     missing: Missing = None,
     missing_codes: MissingCodes = None,
     encoding: Encoding = None,
-    rule: Rule = None,
+    rule: RuleName = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:

@@ -8,7 +8,7 @@ import typer
 
 from nlbp_hdl.errors import NlbpError
 
-from .engines import Cycles, Delay, Engine, ErrorLevels, Link, Rule, RunFolder
+from .engines import Cycles, Delay, EngineName, ErrorLevels, LinkName, RuleName, RunFolder
 from .options import AsJson, Overwrite
 from .progress import tool_progress
 
@@ -49,12 +49,12 @@ def bench(
         bool,
         typer.Option("--equaliser", help="Measure an exported equaliser instead. It is routed."),
     ] = False,
-    engine: Engine = "programmable",
+    engine: EngineName = "programmable",
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,
-    rule: Rule = None,
-    link: Link = "uart",
+    rule: RuleName = None,
+    link: LinkName = "uart",
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from nlbp.settings.data import DataSettings
-from nlbp.tables import Table, Task
+from nlbp.tables import DataTable, Task
 from nlbp.tables.coding import guess_task
 from nlbp.tables.drift import drifts
 from nlbp.tables.fingerprints import Prints, among, cell_prints, row_prints, window_prints
@@ -51,7 +51,7 @@ class Roles:
 class Candidates:
     """Every pattern of a table: its rows, or a series' windows whatever the stride."""
 
-    table: Table
+    table: DataTable
     roles: Roles
 
     @property

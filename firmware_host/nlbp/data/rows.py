@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nlbp.settings.data import DataSettings
-from nlbp.tables import Table, TableCoding, Task
+from nlbp.tables import DataTable, TableCoding, Task
 from nlbp.tables.arrays import TARGET
 from nlbp.tables.codes import suspects
 from nlbp.tables.coding import Origin
@@ -54,7 +54,7 @@ class Rows:
     """The table of --data, with its missing values dealt with."""
 
     settings: DataSettings
-    table: Table
+    table: DataTable
     #: Of the same before any filling. A series keeps such rows, and leaves out windows instead.
     candidates: Candidates
     split: Split
@@ -68,7 +68,7 @@ class Rows:
         return self.candidates.roles.targets
 
     @property
-    def _training(self) -> Table:
+    def _training(self) -> DataTable:
         return self.table.take(~self.split.held) if self.split.held.any() else self.table
 
     def fit(self, curve: Curve, task: Task | None = None, classes: Any = None) -> TableCoding:
@@ -190,7 +190,7 @@ def read_rows(
     return _settled(settings, table, roles, codes, learned, None)
 
 
-def _own_targets(path: Path, table: Table) -> list[str]:
+def _own_targets(path: Path, table: DataTable) -> list[str]:
     if has_suffix(path, WITH_TARGET) and (table.lookup(TARGET) or TARGET in table.groups):
         return table.select(TARGET)
     raise NlbpError(f"{path} is a table: give --target, with one of {listed(table.columns)}")
@@ -198,7 +198,7 @@ def _own_targets(path: Path, table: Table) -> list[str]:
 
 def _inputs(
     settings: DataSettings,
-    table: Table,
+    table: DataTable,
     targets: list[str],
     series: Series | None,
     group: str | None,
@@ -220,7 +220,7 @@ def _inputs(
     return inputs
 
 
-def _roles_of(coding: TableCoding, table: Table) -> Roles:
+def _roles_of(coding: TableCoding, table: DataTable) -> Roles:
     return Roles(
         [table.find(name) for name in coding.input_columns],
         [table.find(name) for name in coding.target_columns],
@@ -232,7 +232,7 @@ def _roles_of(coding: TableCoding, table: Table) -> Roles:
 
 def _settled(
     settings: DataSettings,
-    table: Table,
+    table: DataTable,
     roles: Roles,
     codes: tuple[float, ...] | None,
     learned: Prints,
@@ -283,7 +283,7 @@ def _continued(settings: DataSettings, series: Series, group: str | None) -> Ser
 
 
 def _check_agrees(
-    settings: DataSettings, table: Table, targets: Sequence[str] | None, coding: TableCoding
+    settings: DataSettings, table: DataTable, targets: Sequence[str] | None, coding: TableCoding
 ) -> None:
     def columns(names: list[str]) -> list[str]:
         return [table.find(name) for name in names]

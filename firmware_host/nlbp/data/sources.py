@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nlbp.settings.data import DataSettings
 from nlbp.settings.reading import ReadingSettings
-from nlbp.tables import Table, TableCoding, read_table
+from nlbp.tables import DataTable, TableCoding, read_table
 from nlbp.tables.matching import matched, warn_of_spellings
 from nlbp.tables.reading import Subset
 from nlbp.tables.recordings import needs_verbatim
@@ -17,7 +17,7 @@ from nlbp_hdl.errors import NlbpError
 
 def read_source(
     settings: DataSettings, part: Subset, coding: TableCoding | None
-) -> tuple[Table, list[str] | None]:
+) -> tuple[DataTable, list[str] | None]:
     """The table of --data, or of --test, and the targets that the settings choose in it."""
     path, second = (
         (settings.data, settings.targets)
@@ -30,11 +30,11 @@ def read_source(
     known += coding.input_columns + coding.target_columns if coding else []
     group = settings.group or (coding.group if coding else None)
 
-    def read(path: Path, keeps: Callable[[str], bool] = lambda name: False) -> Table:
+    def read(path: Path, keeps: Callable[[str], bool] = lambda name: False) -> DataTable:
         reading = dict(settings.only(ReadingSettings))
         return read_table(path, part=part, known=known, keeps=keeps, **reading)
 
-    def with_groups(path: Path) -> Table:
+    def with_groups(path: Path) -> DataTable:
         name = _lookup(table := read(path), group)
         if name and name not in table.verbatim and needs_verbatim(table, name):
             return read(path, lambda other: other == name)
@@ -50,7 +50,7 @@ def read_source(
     return table, targets
 
 
-def with_group(settings: DataSettings, table: Table) -> tuple[Table, str | None]:
+def with_group(settings: DataSettings, table: DataTable) -> tuple[DataTable, str | None]:
     """Also the column of --group. A column's name comes before `none`, and before a file's."""
     choice = settings.group
     if choice is None or (folded(choice) == "none" and not table.lookup("none")):
@@ -67,19 +67,19 @@ def with_group(settings: DataSettings, table: Table) -> tuple[Table, str | None]
     return table, group
 
 
-def _lookup(table: Table, choice: str | None) -> str | None:
+def _lookup(table: DataTable, choice: str | None) -> str | None:
     with suppress(NlbpError):
         return table.select(choice)[0] if choice else None
     return None
 
 
 def _with_targets(
-    table: Table,
-    second: Table,
+    table: DataTable,
+    second: DataTable,
     settings: DataSettings,
     coding: TableCoding | None,
     group: str | None,
-) -> tuple[Table, list[str]]:
+) -> tuple[DataTable, list[str]]:
     """The targets are all of the second file's columns, or those that --target chooses there."""
     names = {name: f"target_{name}" if table.lookup(name) else name for name in second.columns}
     group = second.lookup(group) if group and not _lookup(table, group) else None
@@ -99,7 +99,7 @@ def _with_targets(
     return replace(joined, source=source), [names[name] for name in chosen]
 
 
-def _joined(table: Table, second: Table) -> Table:
+def _joined(table: DataTable, second: DataTable) -> DataTable:
     if len(table) != len(second):
         raise NlbpError(
             f"{table.source} has {len(table):,} rows and {second.source} has {len(second):,}, "

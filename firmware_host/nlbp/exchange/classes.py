@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nlbp.tables import Table, table_from_arrays
+from nlbp.tables import DataTable, table_from_arrays
 from nlbp.tables.columns import Categories
 from nlbp.tables.table import listed
 from nlbp_hdl.errors import NlbpError
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def output_labels(
-    original: Original, table: Table, target: str, given: Sequence[str] | None, count: int
+    original: Original, table: DataTable, target: str, given: Sequence[str] | None, count: int
 ) -> list[str]:
     """A label for each of `count` outputs. The rows may lack some. `given` is --classes."""
     path, found = original.path, Categories.fit(table, target)
@@ -59,5 +59,5 @@ def places(categories: Categories, labels: Sequence[str]) -> list[int]:
     return list(categories.encode(_as_table(labels, categories.name)).tolist())
 
 
-def _as_table(labels: Sequence[str], name: str) -> Table:
+def _as_table(labels: Sequence[str], name: str) -> DataTable:
     return replace(table_from_arrays(np.array(labels)).renamed([name]), source="the classes")

@@ -11,13 +11,13 @@ from nlbp_hdl.formats import Reals
 from nlbp_hdl.layers import Dense, Layer, Matrix
 
 from .graph import Graph
-from .trace import INPUTS, Flow, Sums, Trace
+from .trace import INPUTS, Flow, WeightedSums, Trace
 
 OPERATORS: tuple[str, ...] = ("Gemm", "MatMul")
 
 
 @dataclass
-class _Sums(Sums):
+class _Sums(WeightedSums):
     biases: Reals
     #: The weights on each layer's activities, or on `INPUTS`.
     terms: dict[int, Reals]

@@ -9,7 +9,7 @@ from .forms import FORMS
 from .graph import NAMED_CURVES
 from .original import PRODUCER, Original
 from .rescale import Rectifier
-from .trace import Flow, Sums, Trace, Traced
+from .trace import Flow, WeightedSums, Trace, Traced
 
 LAYERS = {operator: form for form in FORMS.values() for operator in form.OPERATORS}
 ACTIVATIONS = (*NAMED_CURVES, "LogSoftmax", "Relu", "LeakyRelu")
@@ -93,7 +93,7 @@ def _finish(trace: Trace) -> None:
     if (flow := trace.flows.get(trace.original.output)) is None:
         raise NlbpError(f"{trace.original.path} holds no layer of weights")
     groups = [group for group, _ in trace.groups(flow)]
-    if isinstance(sums := groups[-1].source, Sums):
+    if isinstance(sums := groups[-1].source, WeightedSums):
         flow = sums.close(trace, flow, None)
     elif not trace.model.layers or [g.source for g in groups] != [len(trace.model.layers) - 1]:
         raise trace.refusal("gives outputs that are not the last layer's")
@@ -103,7 +103,7 @@ def _finish(trace: Trace) -> None:
 
 def _activated(trace: Trace, flow: Flow) -> Flow:
     *_, ((*_, sums), _) = trace.groups(flow)
-    if not isinstance(sums, Sums):
+    if not isinstance(sums, WeightedSums):
         raise trace.refusal("does not follow a layer of weights")
     kind = trace.node.op_type
     trace.model.logarithms = kind == "LogSoftmax"

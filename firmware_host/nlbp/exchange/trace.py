@@ -51,7 +51,7 @@ class Traced:
     logarithms: bool = False
 
 
-class Sums(ABC):
+class WeightedSums(ABC):
     """Units that have weights, and no curve yet."""
 
     @abstractmethod
@@ -59,13 +59,13 @@ class Sums(ABC):
         """Make a layer whose fields are what `flow` holds, and give its activities."""
 
 
-class Group(NamedTuple):
+class UnitRange(NamedTuple):
     """Units whose numbers follow each other."""
 
     first: int
     size: int
     #: Sums, or the activities of the layer of this index, or `INPUTS`.
-    source: Sums | int
+    source: WeightedSums | int
 
 
 class Trace:
@@ -74,7 +74,7 @@ class Trace:
     def __init__(self, original: Original) -> None:
         self.original, self.tensors, self.model = original, original.tensors(), Traced()
         self.node: Any = None
-        self._groups = [Group(0, original.width, INPUTS)]
+        self._groups = [UnitRange(0, original.width, INPUTS)]
         self.flows: dict[str, Flow] = {}
         for name, shape in original.shapes.items():
             self.flows[name] = Flow.plain(shape, sum(f.unit.size for f in self.flows.values()))
@@ -96,16 +96,16 @@ class Trace:
         name = f" {self.node.name!r}" if self.node.name else ""
         return NlbpError(f"{self.original.path}: its {self.node.op_type}{name} {reason}")
 
-    def groups(self, flow: Flow) -> Iterator[tuple[Group, NDArray[np.bool_]]]:
+    def groups(self, flow: Flow) -> Iterator[tuple[UnitRange, NDArray[np.bool_]]]:
         """Those that `flow` draws on, the oldest first, and which of its elements do so."""
         for group in self._groups:
             if (own := (flow.unit >= group.first) & (flow.unit < group.first + group.size)).any():
                 yield group, own
 
-    def units(self, source: Sums | int, shape: tuple[int, ...]) -> Flow:
+    def units(self, source: WeightedSums | int, shape: tuple[int, ...]) -> Flow:
         """New ones."""
         flow = Flow.plain(shape, self._groups[-1].first + self._groups[-1].size)
-        self._groups.append(Group(int(flow.unit.min()), flow.unit.size, source))
+        self._groups.append(UnitRange(int(flow.unit.min()), flow.unit.size, source))
         return flow
 
     def append(self, layer: Layer, weights: Reals, shape: tuple[int, ...]) -> Flow:

@@ -27,7 +27,7 @@ from .scenario import framed
 _SAMPLES = 6
 
 
-class Vectors(NamedTuple):
+class BenchVectors(NamedTuple):
     """Words in and out. Where a stream has a `last`, it is the bit above the data."""
 
     stimulus: list[int]
@@ -55,7 +55,7 @@ def _identity(config: CoreConfig) -> bytes:
     return rule_identity(config.rule) + identity(config)
 
 
-def core_vectors(config: CoreConfig, own: NeuronRule | None = None) -> Vectors:
+def core_vectors(config: CoreConfig, own: NeuronRule | None = None) -> BenchVectors:
     """Identify the core, draw a small network, train it on a word, and read its weights."""
     text = Coding(window=1).encode(embedded_lexicon()[:1])
     network = Network((text.inputs, 3, text.book.shape[1]))
@@ -70,7 +70,7 @@ def core_vectors(config: CoreConfig, own: NeuronRule | None = None) -> Vectors:
     list(golden.train(text, [epoch]))
     finer = config.formats.step.fraction - config.formats.weight.fraction
     codes = np.concatenate([to_stream(*pair) for pair in golden.weights.items()]) << finer
-    return Vectors([*recorder.written], [*_identity(config), *_result_bytes(codes, config)])
+    return BenchVectors([*recorder.written], [*_identity(config), *_result_bytes(codes, config)])
 
 
 def _result_bytes(codes: Integers, config: CoreConfig) -> list[int]:
@@ -83,14 +83,14 @@ def _result_bytes(codes: Integers, config: CoreConfig) -> list[int]:
     return reply
 
 
-def network_vectors(run: Run) -> Vectors:
+def network_vectors(run: Run) -> BenchVectors:
     """Random samples, every other one with a label."""
     network, signal, random = run.network, run.formats.signal, np.random.default_rng(0)
     golden = GoldenModel(network, field_rule(run), run.formats)
     golden.load(run.state)
     learning = golden.quantiser.learning(rates_of(run), 1)
     low, high = (network.output.low, network.output.high) if network.output else (-1.0, 1.0)
-    vectors = Vectors([], [])
+    vectors = BenchVectors([], [])
     for number, draw in enumerate(xorshift(FIELD_KEY, _SAMPLES)):
         inputs = random.uniform(-1, 1, (1, network.sizes[0])).astype(np.float32)
         targets = random.choice([low, high], (1, network.sizes[-1])).astype(np.float32)

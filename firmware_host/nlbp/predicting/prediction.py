@@ -18,7 +18,7 @@ from nlbp.runs.run import Run
 from nlbp.settings.fields import flag
 from nlbp.settings.reading import ReadingSettings
 from nlbp.settings.whole import Settings
-from nlbp.tables import Table, TableCoding, read_table, table_from_arrays
+from nlbp.tables import DataTable, TableCoding, read_table, table_from_arrays
 from nlbp.tables.matching import matched
 from nlbp.tables.missing import (
     REMEDY,
@@ -156,7 +156,7 @@ def _usual_remedy(run: Run) -> str | None:
     return "fill" if run.settings.get("missing") == "fill" else None
 
 
-def _table(run: Run, coding: TableCoding, inputs: Any, settings: Settings, keep: bool) -> Table:
+def _table(run: Run, coding: TableCoding, inputs: Any, settings: Settings, keep: bool) -> DataTable:
     if not isinstance(inputs, Path | str):
         placeholders = [f"x{place}" for place in range(len(coding.columns))]
         return table_from_arrays(inputs, names=placeholders).renamed(coding.input_columns)
@@ -177,8 +177,8 @@ def _table(run: Run, coding: TableCoding, inputs: Any, settings: Settings, keep:
 
 
 def _patterns(
-    coding: TableCoding, table: Table, missing: str | None
-) -> tuple[Table, NDArray[np.intp], Patterns]:
+    coding: TableCoding, table: DataTable, missing: str | None
+) -> tuple[DataTable, NDArray[np.intp], Patterns]:
     """The table as it was used, the rows that get a prediction, and their patterns."""
     names, series = coding.input_columns, coding.series
     if missing is None:
@@ -199,7 +199,7 @@ def _patterns(
     return table, rows, Windows.over(patterns, series, rows) if series else patterns
 
 
-def _beside(table: Table, coding: TableCoding, rows: NDArray[np.intp]) -> dict[str, list[str]]:
+def _beside(table: DataTable, coding: TableCoding, rows: NDArray[np.intp]) -> dict[str, list[str]]:
     used = {table.find(name) for name in coding.input_columns}
     beside = {}
     for name in (name for name in table.columns if name not in used):

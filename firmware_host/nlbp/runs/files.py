@@ -46,11 +46,11 @@ class Checkpoint:
     best: State | None = None
 
 
-class _Section(BaseModel):
+class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class _Curve(_Section):
+class _Curve(_Stored):
     name: str
     low: float
     high: float
@@ -73,7 +73,7 @@ class _Curve(_Section):
         return SampledCurve.of(self.name, points, (self.low, self.high), self.mapping)
 
 
-class _Layer(_Section):
+class _Layer(_Stored):
     #: As --layers spells it.
     shape: str
     curve: _Curve | None
@@ -85,7 +85,7 @@ class _Layer(_Section):
         return replace(layer, curve=curve, recurrent=self.recurrent)
 
 
-class _Network(_Section):
+class _Network(_Stored):
     inputs: int
     layers: tuple[_Layer, ...]
     skip: bool = False
@@ -121,7 +121,7 @@ def _point_names(network: Network) -> list[str | None]:
     return [f"curve.{role}" if isinstance(curve, SampledCurve) else None for curve, role in pairs]
 
 
-class Config(_Section):
+class Config(_Stored):
     """config.json. It is written before the first epoch and never changes."""
 
     version: int

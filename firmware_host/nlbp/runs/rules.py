@@ -14,7 +14,7 @@ from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_sim import rule_checks
-from nlbp_sim.neuron_rule import NeuronRule, Part, explained
+from nlbp_sim.neuron_rule import NeuronRule, RulePart, explained
 
 from .files import load_run
 from .run import Run
@@ -22,7 +22,7 @@ from .run import Run
 #: `nlbp`, `backprop`, MODULE:NAME, or the rule itself.
 Named = str | NeuronRule
 #: What learns in gateware is compared with `fixed`, and an export's bench with the golden model.
-GATEWARE_PARTS: tuple[Part, ...] = "circuit", "integers"
+GATEWARE_PARTS: tuple[RulePart, ...] = "circuit", "integers"
 
 
 def load_rule(name: Named) -> NeuronRule:

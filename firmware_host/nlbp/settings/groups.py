@@ -42,13 +42,13 @@ BackendName = Literal["rtl", "board", "fixed", "float"]
 GATEWARE = ("rtl", "board")
 
 OneCurve = str | Path | Callable[..., Any]
-Part = TypeVar("Part", bound="Group")
+AnyGroup = TypeVar("AnyGroup", bound="Group")
 
 
 class Group(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    def only(self, group: type[Part]) -> Part:
+    def only(self, group: type[AnyGroup]) -> AnyGroup:
         """The fields of a group that this one includes, and no others."""
         return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
 

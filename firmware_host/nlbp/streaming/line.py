@@ -20,7 +20,7 @@ def _cut(cells: NDArray[Any], ends: NDArray[np.int64], window: int) -> NDArray[A
     return out
 
 
-class Line:
+class WindowLine:
     """Windows of scaled rows, oldest first. Before the first row, every input is zero."""
 
     def __init__(self, form: Patterns, window: int, lag: int) -> None:

@@ -17,8 +17,8 @@ from nlbp.training.rates.choices import rates_of
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.generators import key
 
-from .line import Line
-from .stream import Stream, layer_rates
+from .line import WindowLine
+from .row_stream import Stream, layer_rates
 from .units import Units
 
 
@@ -62,7 +62,7 @@ def open_stream(
 
     window = run.coding.series.window if run.coding.series else 1
     rows = Units(run.coding).nothing
-    nothing = Line(rows, window, 0).push(rows, np.arange(0), None)
+    nothing = WindowLine(rows, window, 0).push(rows, np.arange(0), None)
     inputs, floating = inputs_of(nothing), backend == "float"
     with ExitStack() as stack:
         hardware = stack.enter_context(Hardware(backend, board, port, baud, engine, cycles))

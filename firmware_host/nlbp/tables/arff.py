@@ -9,7 +9,7 @@ from nlbp.common.text import TextFile
 from nlbp.tables.cells import gather
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import BETWEEN, in_blocks
-from nlbp.tables.table import Table
+from nlbp.tables.table import DataTable
 from nlbp_hdl.errors import NlbpError
 
 Lines = Iterator[tuple[int, str]]
@@ -33,7 +33,7 @@ class _Attribute:
     inner: list["_Attribute"] = field(default_factory=list)
 
 
-def read_arff(file: TextFile, reading: Reading) -> Table:
+def read_arff(file: TextFile, reading: Reading) -> DataTable:
     source = str(file.path)
     lines = ((n, text) for n, line in file.lines() if (text := line.strip()) and text[0] != "%")
     attributes = _attributes(source, lines, "@data")

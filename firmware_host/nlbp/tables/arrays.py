@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nlbp.tables.reading import Reading, Subset
-from nlbp.tables.table import Column, Table, check_size, folded, listed, unnamed
+from nlbp.tables.table import Column, DataTable, check_size, folded, listed, unnamed
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _PART = re.compile(r"^(train|test|val|valid)_|_(train|test|val|valid)$")
 
 def table_from_arrays(
     x: ArrayLike, y: ArrayLike | None = None, names: Sequence[str] | None = None
-) -> Table:
+) -> DataTable:
     """One row for each `x[i]`, flattened. The columns are `names`, or x0, x1, …, and then y."""
     source = "the data"
     inputs = _columns(source, INPUT, np.asarray(x))
@@ -38,7 +38,7 @@ def table_from_arrays(
     return _assemble(source, inputs, {} if y is None else {TARGET: np.asarray(y)}, {})
 
 
-def read_numpy(path: Path, reading: Reading) -> Table:
+def read_numpy(path: Path, reading: Reading) -> DataTable:
     """An NPY file, or an NPZ file of several."""
     try:
         file = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -50,7 +50,7 @@ def read_numpy(path: Path, reading: Reading) -> Table:
         raise NlbpError(f"{path} is not a NumPy file of numbers or strings: {error}") from None
 
 
-def from_variables(source: str, variables: Mapping[str, NDArray[Any]], reading: Reading) -> Table:
+def from_variables(source: str, variables: Mapping[str, NDArray[Any]], reading: Reading) -> DataTable:
     """The inputs are the array `x`, or the only block. Failing that, each array is a column."""
     if reading.sheet is not None and variables:
         return _bare(source, variables[reading.choose(source, "variable", list(variables))])
@@ -109,7 +109,7 @@ def _of_part(
     return arrays
 
 
-def _bare(source: str, array: NDArray[Any]) -> Table:
+def _bare(source: str, array: NDArray[Any]) -> DataTable:
     """One array is a table with no header, unless its fields have names."""
     if fields := array.dtype.names:
         columns = {name: _single_column(source, name, array[name]) for name in fields}
@@ -117,7 +117,7 @@ def _bare(source: str, array: NDArray[Any]) -> Table:
         cells = _columns(source, "the array", array).values()
         columns = {unnamed(place): column for place, column in enumerate(cells)}
     rows = np.arange(len(array))
-    return Table(columns, rows, source, named=bool(fields), block=array.ndim > 2)
+    return DataTable(columns, rows, source, named=bool(fields), block=array.ndim > 2)
 
 
 def as_pairs(array: NDArray[Any]) -> NDArray[Any]:
@@ -130,7 +130,7 @@ def _assemble(
     inputs: dict[str, Column],
     targets: dict[str, NDArray[Any]],
     aliases: dict[str, str],
-) -> Table:
+) -> DataTable:
     outputs: dict[str, Column] = {}
     groups = {INPUT: tuple(inputs)}
     for name, array in targets.items():
@@ -147,7 +147,7 @@ def _assemble(
     for name, other in others:
         if other != count:
             raise NlbpError(f"{source}: {first!r} has {count} rows, but {name!r} has {other}")
-    return Table(columns, np.arange(count), source, aliases, frozenset(outputs), groups, block=True)
+    return DataTable(columns, np.arange(count), source, aliases, frozenset(outputs), groups, block=True)
 
 
 def _is_one_hot(array: NDArray[Any]) -> bool:

@@ -13,7 +13,7 @@ from nlbp.tables.cells import gather
 from nlbp.tables.layout import REMARK, FirstRows, Outline, Row, is_word
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import GAPS, ROW
-from nlbp.tables.table import Table, listed
+from nlbp.tables.table import DataTable, listed
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def read_body(
     reading: Reading,
     separator: str | None = None,
     share_read: Callable[[], float] = lambda: 1.0,
-) -> Table:
+) -> DataTable:
     """`blocks` are as `Records` gives them."""
     blocks = iter(blocks)
     if (first := next(blocks, None)) is None:
@@ -57,7 +57,7 @@ def read_body(
     return replace(table, not_inputs=_settings_beside(table, reading))
 
 
-def _settings_beside(table: Table, reading: Reading) -> frozenset[str]:
+def _settings_beside(table: DataTable, reading: Reading) -> frozenset[str]:
     """A scope lists its settings in the first columns, then leaves one empty, then gives times."""
     names = list(table.columns)
     gap = next((place for place, name in enumerate(names) if table.columns[name].empty), 0)

@@ -15,7 +15,7 @@ from nlbp.tables.table import (
     MAX_CELLS,
     MISSING,
     Column,
-    Table,
+    DataTable,
     check_size,
     distinct_names,
     is_missing,
@@ -191,7 +191,7 @@ def gather(
     reading: Reading,
     likely_mark: DecimalMark = ".",
     share_read: Callable[[], float] = lambda: 1.0,
-) -> Table:
+) -> DataTable:
     """A block's columns are `ROW`, `GAPS`, and the cells for each name."""
     check_size(source, 1, len(given_names))
     names = distinct_names([spelt(name) for name in given_names])
@@ -215,7 +215,7 @@ def gather(
     # Doubled line ends put a blank line after every row, and those part nothing.
     steps = np.diff(np.concatenate(gaps))
     usual = int(2 * np.count_nonzero(steps) > len(steps) and np.median(steps))
-    return Table(
+    return DataTable(
         dict(zip(names, builder.finish(), strict=True)),
         builder.row_numbers,
         source,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.columns import holds_text
-from nlbp.tables.table import Table
+from nlbp.tables.table import DataTable
 
 #: The digits of 99.9, 9998 and −8888, of loggers' −6999 and 7999, and of well logs' −999.25.
 _DIGITS = re.compile(r"9{2,}|9{2,}[78]|8{3,}|7{3,}|[67]999|99925")
@@ -29,7 +29,7 @@ _APART, _APART_IF_SMALL, _APART_FROM_TAIL, _APART_IF_HUGE = 1.5, 3.0, 10.0, 1e6
 _LONG_TAIL = 0.1
 
 
-def suspects(table: Table, names: Sequence[str]) -> list[float]:
+def suspects(table: DataTable, names: Sequence[str]) -> list[float]:
     """The codes that these columns seem to hold."""
     found: Counter[float] = Counter()
     for name in names:

@@ -12,7 +12,7 @@ from nlbp.tables.arrays import table_from_arrays
 from nlbp.tables.columns import Categories, Scaled, fit_inputs, holds_text, warn_of_typos
 from nlbp.tables.outliers import without_outliers
 from nlbp.tables.series import Series, Windows, usable_ends
-from nlbp.tables.table import Table, listed
+from nlbp.tables.table import DataTable, listed
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.patterns import Patterns
 
@@ -84,7 +84,7 @@ class TableCoding(BaseModel):
     @classmethod
     def fit(
         cls,
-        table: Table,
+        table: DataTable,
         target: str | Sequence[str],
         *,
         low: float = -1.0,
@@ -92,7 +92,7 @@ class TableCoding(BaseModel):
         task: Task | None = None,
         classes: ArrayLike | None = None,
         inputs: Sequence[str] | None = None,
-        vocabulary: Table | None = None,
+        vocabulary: DataTable | None = None,
     ) -> Self:
         """Fit on training rows. `inputs` default to all other columns.
 
@@ -175,7 +175,7 @@ class TableCoding(BaseModel):
         """The classes as the training file spells them. Empty for regression."""
         return self.target.labels if isinstance(self.target, Categories) else ()
 
-    def encode(self, table: Table, targets: bool = True) -> Patterns:
+    def encode(self, table: DataTable, targets: bool = True) -> Patterns:
         """Columns are matched by name, and others are ignored."""
         if self.series is None:
             return self.encode_rows(table, targets)
@@ -183,7 +183,7 @@ class TableCoding(BaseModel):
         ends = self.series.ends(table, targets)
         return Windows.over(self.encode_rows(table, targets), self.series, ends)
 
-    def windows(self, table: Table, complete: bool = False) -> tuple[Table, NDArray[np.intp]]:
+    def windows(self, table: DataTable, complete: bool = False) -> tuple[DataTable, NDArray[np.intp]]:
         """A series' table in time order, and in that the last row of each window to predict from.
 
         With `complete`, windows that lack a value are left out.
@@ -192,7 +192,7 @@ class TableCoding(BaseModel):
         table = self.series.arranged(table, self.group, self.target_columns)
         return table, usable_ends(self.series, table, self.input_columns * complete, [])
 
-    def encode_rows(self, table: Table, targets: bool = True) -> Patterns:
+    def encode_rows(self, table: DataTable, targets: bool = True) -> Patterns:
         """Each row by itself, even in a series."""
         # One-hot columns with many categories are smaller as (index, value) pairs.
         sparse = self._row_inputs > 2 * len(self.columns)
@@ -262,7 +262,7 @@ class TableCoding(BaseModel):
         shares = (self._checked(outputs) - self.low) / (self.high - self.low)
         return np.hstack([1 - shares, shares]) if self.output_count == 1 else shares
 
-    def targets(self, table: Table) -> NDArray[np.float32]:
+    def targets(self, table: DataTable) -> NDArray[np.float32]:
         """(rows, outputs)."""
         if self.regression:
             return np.column_stack([each.encode(table).astype("f") for each in self.quantities])
@@ -271,13 +271,13 @@ class TableCoding(BaseModel):
         return np.where(present, np.float32(self.high), np.float32(self.low))
 
 
-def _fit_quantity(table: Table, name: str) -> Scaled:
+def _fit_quantity(table: DataTable, name: str) -> Scaled:
     scaled = Scaled.standardising(name, without_outliers(table.numbers(name)), _TARGET_REACH)
     return scaled if scaled.scale else scaled.model_copy(update={"scale": 1.0})
 
 
 def _fit_target(
-    table: Table, name: str, task: Task | None, classes: ArrayLike | None, vocabulary: Table
+    table: DataTable, name: str, task: Task | None, classes: ArrayLike | None, vocabulary: DataTable
 ) -> Scaled | Categories:
     if classes is not None:
         table = table_from_arrays(classes, names=["classes"])
@@ -295,7 +295,7 @@ def _fit_target(
     return categories
 
 
-def guess_task(table: Table, name: str) -> Task:
+def guess_task(table: DataTable, name: str) -> Task:
     if holds_text(table, name):
         return "classification"
     distinct = np.unique(table.numbers(name))

@@ -8,7 +8,7 @@ import polars as pl
 
 from nlbp.tables.cells import ColumnBuilder
 from nlbp.tables.reading import Reading
-from nlbp.tables.table import Column, Table, check_size, spelt
+from nlbp.tables.table import Column, DataTable, check_size, spelt
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _BLOCK_ROWS = 50_000
 
 
-def read_columnar(path: Path, reading: Reading) -> Table:
+def read_columnar(path: Path, reading: Reading) -> DataTable:
     source = str(path)
     with path.open("rb") as file:
         parquet = file.read(6) != b"ARROW1"
@@ -47,7 +47,7 @@ def read_columnar(path: Path, reading: Reading) -> Table:
         kind = "a Parquet" if parquet else "an Arrow"
         raise NlbpError(f"{source} is not {kind} file that can be read: {error}") from None
     row_names = frozenset(name for name in columns if name.startswith("__index_level_"))
-    return Table(columns, rows, source, row_names=row_names, verbatim=verbatim)
+    return DataTable(columns, rows, source, row_names=row_names, verbatim=verbatim)
 
 
 def _column(source: str, cells: pl.Series, rows: np.ndarray, reading: Reading) -> Column:

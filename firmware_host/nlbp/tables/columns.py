@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from nlbp.common.text import some
 from nlbp.tables.labels import Labels, loose, own_labels
 from nlbp.tables.outliers import without_outliers
-from nlbp.tables.table import FEW_NUMBERS, MAX_CATEGORIES, Table, folded, is_missing, listed
+from nlbp.tables.table import FEW_NUMBERS, MAX_CATEGORIES, DataTable, folded, is_missing, listed
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Scaled(BaseModel):
     def width(self) -> int:
         return 1
 
-    def encode(self, table: Table) -> NDArray[np.float64]:
+    def encode(self, table: DataTable) -> NDArray[np.float64]:
         return (table.numbers(table.find(self.name)) - self.offset) * self.scale
 
 
@@ -75,7 +75,7 @@ class Categories(BaseModel):
     numbers: tuple[float | None, ...]
 
     @classmethod
-    def fit(cls, table: Table, name: str) -> Self:
+    def fit(cls, table: DataTable, name: str) -> Self:
         column = table.columns[name]
         spellings, values, codes = column.distinct()
         if len(spellings) > MAX_CATEGORIES or len(column.oddities) > len(spellings):
@@ -109,7 +109,7 @@ class Categories(BaseModel):
     def width(self) -> int:
         return len(self.labels)
 
-    def warn_of_spellings(self, table: Table) -> None:
+    def warn_of_spellings(self, table: DataTable) -> None:
         """Name the cells that are taken for a label which they do not spell exactly."""
         name, labels = table.find(self.name), Labels(self.labels)
         spellings, numbers, _ = table.columns[name].distinct()
@@ -123,7 +123,7 @@ class Categories(BaseModel):
         if taken:
             log.warning("%s, column %r: took %s", table.source, name, some(taken, _MOST_DOUBTS))
 
-    def encode(self, table: Table) -> NDArray[np.int32]:
+    def encode(self, table: DataTable) -> NDArray[np.int32]:
         labels = Labels(self.labels)
         by_number = {number: place for place, number in enumerate(self.numbers)}
         name = table.find(self.name)
@@ -139,7 +139,7 @@ class Categories(BaseModel):
         return places
 
 
-def holds_text(table: Table, name: str) -> bool:
+def holds_text(table: DataTable, name: str) -> bool:
     """Whether a column is words, and not numbers with a few faulty cells."""
     column = table.columns[name]
     not_numbers = np.isnan(column.numbers())
@@ -156,7 +156,7 @@ def holds_text(table: Table, name: str) -> bool:
     return bool(counts[is_word].sum() > max(counts[is_number].sum() / 10, is_number.any()))
 
 
-def warn_of_typos(table: Table, name: str, classes: bool) -> None:
+def warn_of_typos(table: DataTable, name: str, classes: bool) -> None:
     """A label that is mistyped once would become a category of its own."""
     spellings, numbers, codes = table.columns[name].distinct()
     counts = dict(zip(spellings, np.bincount(codes).tolist(), strict=True))
@@ -190,7 +190,7 @@ def warn_of_typos(table: Table, name: str, classes: bool) -> None:
         )
 
 
-def fit_inputs(table: Table, names: Sequence[str], vocabulary: Table) -> list[Scaled | Categories]:
+def fit_inputs(table: DataTable, names: Sequence[str], vocabulary: DataTable) -> list[Scaled | Categories]:
     """Scales come from `table`. `vocabulary` gives the categories, and must fit the scales."""
     text = {name for name in names if holds_text(table, name)}
     pixel_scale = _pixel_scale(table, [name for name in names if name not in text])
@@ -218,7 +218,7 @@ def fit_inputs(table: Table, names: Sequence[str], vocabulary: Table) -> list[Sc
     return fitted
 
 
-def is_identifier(table: Table, name: str) -> bool:
+def is_identifier(table: DataTable, name: str) -> bool:
     """Names, time stamps and remarks hardly repeat, so a new row would match none of them."""
     column = table.columns[name]
     if not column.spellings:
@@ -248,7 +248,7 @@ def _holding(scaled: Scaled, numbers: NDArray[np.float64]) -> Scaled:
     return scaled.model_copy(update={"scale": scale})
 
 
-def _pixel_scale(table: Table, names: list[str]) -> float | None:
+def _pixel_scale(table: DataTable, names: list[str]) -> float | None:
     """One scale for all columns, if they are like an image's: many, often zero, of one range.
 
     On its own scale, a border pixel that is seldom lit would count as much as a central one.

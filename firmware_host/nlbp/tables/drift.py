@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.columns import holds_text
-from nlbp.tables.table import Table
+from nlbp.tables.table import DataTable
 from nlbp_hdl.formats import Reals
 
 _LEAST_ROWS = 30
@@ -21,7 +21,7 @@ _ONE_WAY = 0.85
 
 
 def drifts(
-    table: Table, inputs: Sequence[str], target: str, classes: NDArray[np.intp] | None
+    table: DataTable, inputs: Sequence[str], target: str, classes: NDArray[np.intp] | None
 ) -> bool:
     """Whether neighbours are alike in target and inputs, beyond what sorting the rows explains.
 

@@ -9,7 +9,7 @@ from typing import Any
 from nlbp.common.writing import write_whole
 from nlbp.tables.numbers import possible_marks
 from nlbp.tables.reading import Reading, Subset
-from nlbp.tables.table import Table
+from nlbp.tables.table import DataTable
 
 #: Formats that hold no lexicon. The first have a target of their own, which is `y`.
 WITH_TARGET = {".npz", ".mat", ".ts"}
@@ -25,7 +25,7 @@ def has_suffix(path: Path, suffixes: set[str]) -> bool:
     return (path.with_suffix("") if packed else path).suffix.lower() in suffixes
 
 
-def read_table(path: Path | str, *, part: Subset | None = None, **reading: Any) -> Table:
+def read_table(path: Path | str, *, part: Subset | None = None, **reading: Any) -> DataTable:
     """Read a table from text, a workbook, arrays or a recording. docs/files.md has the formats.
 
     `part` chooses between arrays such as `x_train` and `x_test` where a file has both.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nlbp.tables.labels import loose
 from nlbp.tables.series import Series
-from nlbp.tables.table import Column, Table
+from nlbp.tables.table import Column, DataTable
 
 Prints = NDArray[np.uint64]
 NOTHING: Prints = np.zeros(0, np.uint64)
@@ -53,7 +53,7 @@ def cell_prints(column: Column) -> Prints:
     return np.where(column.missing(), _MISSING, prints[column.cells])
 
 
-def row_prints(table: Table, names: Sequence[str], before: Prints | None = None) -> Prints:
+def row_prints(table: DataTable, names: Sequence[str], before: Prints | None = None) -> Prints:
     """Of the cells in these columns, in this order, after those whose prints are `before`."""
     prints = np.zeros(len(table), np.uint64) if before is None else before
     for name in names:

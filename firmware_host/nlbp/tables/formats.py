@@ -16,12 +16,12 @@ from nlbp.tables.matlab import read_mat
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import Records
 from nlbp.tables.signals import read_sigmf, read_wav
-from nlbp.tables.table import Table
+from nlbp.tables.table import DataTable
 from nlbp.tables.ts import read_ts
 from nlbp.tables.workbooks import read_workbook
 from nlbp_hdl.errors import NlbpError
 
-Reader = Callable[[Path, Reading], Table]
+Reader = Callable[[Path, Reading], DataTable]
 
 _START = 1 << 16
 
@@ -48,7 +48,7 @@ _SIGMF = re.compile(r".*\.sigmf(-meta|-data|-collection|\.gz|\.xz|\.zip)?", re.I
 
 _REMARKS = r"(?:\s*+[#%].*+)*+\s*+"
 _TS_TAGS = "problemname|timestamps|missing|univariate|dimensions?|equallength|classlabel"
-_DECLARED: dict[str, Callable[[TextFile, Reading], Table]] = {
+_DECLARED: dict[str, Callable[[TextFile, Reading], DataTable]] = {
     r"LabVIEW Measurement\b": read_lvm,
     rf"{_REMARKS}@({_TS_TAGS})\s": read_ts,
     rf"{_REMARKS}@relation\s": read_arff,
@@ -75,7 +75,7 @@ _OTHER_BINARY = {
 }
 
 
-def read_file(path: Path, reading: Reading) -> Table:
+def read_file(path: Path, reading: Reading) -> DataTable:
     check_bytes(path, path.stat().st_size, reading.limit)
     if reader := _binary_reader(path, reading):
         return reader(path, reading)
@@ -104,7 +104,7 @@ def _binary_reader(path: Path, reading: Reading) -> Reader | None:
     return next(iter(found), _SUFFIXES.get(path.suffix.lower()) if b"\0" in start else None)
 
 
-def _read_text(file: TextFile, reading: Reading) -> Table:
+def _read_text(file: TextFile, reading: Reading) -> DataTable:
     start = file.peek(_START)
     for name, pattern in _OTHER_TEXT.items():
         # Whoever names the separator has looked at the file.

@@ -10,7 +10,7 @@ from nlbp.tables.cells import gather
 from nlbp.tables.numbers import DecimalMark
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import BETWEEN, in_blocks
-from nlbp.tables.table import Table
+from nlbp.tables.table import DataTable
 from nlbp_hdl.errors import NlbpError
 
 _X, _COMMENT = "X_Value", "Comment"
@@ -18,7 +18,7 @@ _X, _COMMENT = "X_Value", "Comment"
 _TAG = re.compile(r"(?!NaN|Inf)[A-Za-z*]")
 
 
-def read_lvm(file: TextFile, reading: Reading) -> Table:
+def read_lvm(file: TextFile, reading: Reading) -> DataTable:
     segments = _Segments(file)
     rows = iter(segments)
     if (first := next(rows, None)) is None:

@@ -6,26 +6,26 @@ from collections.abc import Iterable
 
 from nlbp.tables.coding import TableCoding
 from nlbp.tables.columns import Categories, Scaled
-from nlbp.tables.table import Table, listed, unnamed
+from nlbp.tables.table import DataTable, listed, unnamed
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
 
 
-def matched(table: Table, coding: TableCoding, targets: bool) -> Table:
+def matched(table: DataTable, coding: TableCoding, targets: bool) -> DataTable:
     """Columns go by name. Where either file has no header, they go by their order."""
     table = _named(table, coding, targets)
     warn_of_spellings(table, (*coding.columns, *[coding.target] * targets))
     return table
 
 
-def warn_of_spellings(table: Table, columns: Iterable[Scaled | Categories]) -> None:
+def warn_of_spellings(table: DataTable, columns: Iterable[Scaled | Categories]) -> None:
     for column in columns:
         if isinstance(column, Categories) and table.lookup(column.name):
             column.warn_of_spellings(table)
 
 
-def _named(table: Table, coding: TableCoding, targets: bool) -> Table:
+def _named(table: DataTable, coding: TableCoding, targets: bool) -> DataTable:
     inputs, origin = coding.input_columns, coding.origin
     wanted = list(dict.fromkeys(inputs + coding.target_columns * targets))
     had_names = origin.named if origin else True

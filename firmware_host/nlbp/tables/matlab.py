@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from nlbp.common.extras import require
 from nlbp.tables.arrays import from_variables
 from nlbp.tables.reading import Reading
-from nlbp.tables.table import Table, check_size
+from nlbp.tables.table import DataTable, check_size
 from nlbp_hdl.errors import NlbpError
 
 
-def read_mat(path: Path, reading: Reading) -> Table:
+def read_mat(path: Path, reading: Reading) -> DataTable:
     reader = require("pymatreader", "formats")
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -10,7 +10,7 @@ import numpy as np
 from nlbp.tables.codes import suspects
 from nlbp.tables.columns import holds_text
 from nlbp.tables.numbers import parse_number
-from nlbp.tables.table import Column, Table, listed
+from nlbp.tables.table import Column, DataTable, listed
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ REMEDY = "Give --missing drop to leave such rows out, or --missing fill to fill 
 _ROWS_SHOWN = 6
 
 
-def without_codes(table: Table, columns: Sequence[str], codes: Sequence[float] | None) -> Table:
+def without_codes(table: DataTable, columns: Sequence[str], codes: Sequence[float] | None) -> DataTable:
     """The table with these codes made missing. With None, one that seems to hold any is refused."""
     names = list(dict.fromkeys(map(table.find, columns)))
     if codes is None:
@@ -35,7 +35,7 @@ def without_codes(table: Table, columns: Sequence[str], codes: Sequence[float] |
     return replace(table, columns={**table.columns, **emptied}) if emptied else table
 
 
-def _holding(table: Table, names: Sequence[str], codes: Sequence[float]) -> dict[str, np.ndarray]:
+def _holding(table: DataTable, names: Sequence[str], codes: Sequence[float]) -> dict[str, np.ndarray]:
     masks = {}
     for name in names if codes else ():
         column = table.columns[name]
@@ -54,7 +54,7 @@ def _emptied(column: Column, rows: np.ndarray) -> Column:
     return replace(column, cells=cells, absent=column.missing() | rows)
 
 
-def _codes_refused(table: Table, names: Sequence[str], codes: Sequence[float]) -> NlbpError:
+def _codes_refused(table: DataTable, names: Sequence[str], codes: Sequence[float]) -> NlbpError:
     masks = _holding(table, names, codes)
     rows = table.row_numbers[np.logical_or.reduce(list(masks.values()))]
     shown = ", ".join(map(str, rows[:_ROWS_SHOWN])) + " and more" * (len(rows) > _ROWS_SHOWN)
@@ -68,7 +68,7 @@ def _codes_refused(table: Table, names: Sequence[str], codes: Sequence[float]) -
     )
 
 
-def refuse_missing(table: Table, names: Sequence[str], remedy: str = REMEDY) -> None:
+def refuse_missing(table: DataTable, names: Sequence[str], remedy: str = REMEDY) -> None:
     if not (masks := _masks(table, names)):
         return
     first = min(masks, key=lambda name: masks[name].argmax())
@@ -79,7 +79,7 @@ def refuse_missing(table: Table, names: Sequence[str], remedy: str = REMEDY) -> 
     )
 
 
-def drop_missing(table: Table, names: Sequence[str]) -> Table:
+def drop_missing(table: DataTable, names: Sequence[str]) -> DataTable:
     if not (masks := _masks(table, names)):
         return table
     faulty = faulty_rows(table, list(masks))
@@ -93,7 +93,7 @@ def drop_missing(table: Table, names: Sequence[str]) -> Table:
     return table.take(~faulty)
 
 
-def usual_values(table: Table, names: Sequence[str], rows: np.ndarray) -> dict[str, float | str]:
+def usual_values(table: DataTable, names: Sequence[str], rows: np.ndarray) -> dict[str, float | str]:
     """Each column's mean in the marked `rows`, or its commonest category."""
     fills: dict[str, float | str] = {}
     for name in names:
@@ -108,14 +108,14 @@ def usual_values(table: Table, names: Sequence[str], rows: np.ndarray) -> dict[s
     return fills
 
 
-def fill_missing(table: Table, fills: Fills) -> Table:
+def fill_missing(table: DataTable, fills: Fills) -> DataTable:
     fills = {table.find(name): value for name, value in fills.items()}
     masks = _masks(table, list(fills))
     filled = {name: _filled(table.columns[name], masks[name], fills[name]) for name in masks}
     return replace(table, columns={**table.columns, **filled})
 
 
-def warn_of_filling(table: Table, names: Sequence[str]) -> None:
+def warn_of_filling(table: DataTable, names: Sequence[str]) -> None:
     if masks := _masks(table, names):
         log.warning(
             "%s: %s missing in %s, and filled in from the training rows",
@@ -123,7 +123,7 @@ def warn_of_filling(table: Table, names: Sequence[str]) -> None:
         )
 
 
-def faulty_rows(table: Table, names: Sequence[str]) -> np.ndarray:
+def faulty_rows(table: DataTable, names: Sequence[str]) -> np.ndarray:
     """Which rows lack a value in any of these columns."""
     return np.logical_or.reduce([np.zeros(len(table), np.bool_), *_masks(table, names).values()])
 
@@ -147,7 +147,7 @@ def _filled(column: Column, missing: np.ndarray, value: float | str) -> Column:
     return replace(column, cells=np.where(missing, code, column.cells.astype(np.int32)))
 
 
-def _masks(table: Table, names: Sequence[str]) -> dict[str, np.ndarray]:
+def _masks(table: DataTable, names: Sequence[str]) -> dict[str, np.ndarray]:
     masks = ((name, table.columns[name].missing()) for name in map(table.find, names))
     return {name: mask for name, mask in masks if mask.any()}
 

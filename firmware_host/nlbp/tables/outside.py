@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from nlbp.tables.coding import INPUT_RANGE, TableCoding
 from nlbp.tables.columns import Scaled
-from nlbp.tables.table import Mask, Table, listed
+from nlbp.tables.table import Mask, DataTable, listed
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
 
 
-def clipped_cells(coding: TableCoding, table: Table) -> dict[str, Mask]:
+def clipped_cells(coding: TableCoding, table: DataTable) -> dict[str, Mask]:
     """For each input column that is clipped anywhere, the rows in which it is."""
     found = {}
     for column in coding.columns:
@@ -31,7 +31,7 @@ class Outside:
     """The predictions that are out of range, and the columns that make them so."""
 
     coding: TableCoding
-    table: Table
+    table: DataTable
     #: Each prediction's row: in a series, the last of its window.
     rows: NDArray[np.intp]
     #: For each column at fault, the predictions that it spoils.
@@ -39,7 +39,7 @@ class Outside:
 
     @classmethod
     def of(
-        cls, coding: TableCoding, table: Table, rows: NDArray[np.intp], outputs: NDArray | None
+        cls, coding: TableCoding, table: DataTable, rows: NDArray[np.intp], outputs: NDArray | None
     ) -> Self:
         """Where all inputs are in range, one of the `outputs` may still be held at its limit."""
         window, columns = coding.series.window if coding.series else 1, {}

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.missing import refuse_missing
-from nlbp.tables.table import Mask, Table, numbered, words_of
+from nlbp.tables.table import Mask, DataTable, numbered, words_of
 from nlbp.tables.times import clock_of, is_time
 from nlbp_hdl.errors import NlbpError
 
@@ -40,7 +40,7 @@ _FEW_GAPS, _RARE = 3, 0.05
 _PAUSE, _USUAL = 20.0, 0.2
 
 
-def group_numbers(table: Table, group: str) -> NDArray[np.int64]:
+def group_numbers(table: DataTable, group: str) -> NDArray[np.int64]:
     """Each row's group, numbered in the order of their first rows."""
     sound = ~np.isin(table.row_numbers, list(table.broken))
     if not sound.all():
@@ -57,15 +57,15 @@ def group_numbers(table: Table, group: str) -> NDArray[np.int64]:
     return numbered(cells)
 
 
-def needs_verbatim(table: Table, group: str) -> bool:
+def needs_verbatim(table: DataTable, group: str) -> bool:
     """Whether a column has so many names that the table keeps them only on request."""
     column = table.columns[group]
     return not column.spellings and bool(np.isnan(column.numbers()).any())
 
 
 def in_recordings(
-    table: Table, group: str | None, targets: Collection[str], reach: int, strict: bool = False
-) -> Table:
+    table: DataTable, group: str | None, targets: Collection[str], reach: int, strict: bool = False
+) -> DataTable:
     """The rows in time order, with `takes` that number the recordings.
 
     A pattern spans `reach` rows. If `strict`, a count that starts again needs a `group`.
@@ -91,7 +91,7 @@ def in_recordings(
     return replace(table, takes=np.concatenate([[0], np.cumsum(cuts)]))
 
 
-def _by_group(table: Table, group: str) -> Table:
+def _by_group(table: DataTable, group: str) -> DataTable:
     """Sensors that take turns are gathered. A subject who comes back begins a new recording."""
     numbers = group_numbers(table, group)
     if 2 * np.count_nonzero(np.diff(numbers)) >= len(table):
@@ -101,7 +101,7 @@ def _by_group(table: Table, group: str) -> Table:
     return replace(table, takes=np.concatenate([[0], np.cumsum(cuts)]))
 
 
-def _restarts(table: Table, others: Collection[str], cuts: Mask) -> Iterator[tuple[str, Mask]]:
+def _restarts(table: DataTable, others: Collection[str], cuts: Mask) -> Iterator[tuple[str, Mask]]:
     """Each column that counts rows and starts again, with the steps at which it does."""
     for name in () if table.block else table.columns:
         if name in others or _CALENDAR_NAME.fullmatch(words_of(name)):
@@ -131,7 +131,7 @@ def _is_calendar(first: float, lasts: NDArray[np.float64]) -> bool:
     )
 
 
-def _marker(table: Table, count: str, restarts: Mask) -> str | None:
+def _marker(table: DataTable, count: str, restarts: Mask) -> str | None:
     """A column that changes just where the count starts again."""
     for name, column in table.columns.items():
         changes = column.cells[1:] != column.cells[:-1]
@@ -141,7 +141,7 @@ def _marker(table: Table, count: str, restarts: Mask) -> str | None:
     return None
 
 
-def _several_recordings(table: Table, count: str, restarts: Mask) -> NlbpError:
+def _several_recordings(table: DataTable, count: str, restarts: Mask) -> NlbpError:
     remedy = "Name the column that tells them apart with --group, or put blank lines between them"
     if marker := _marker(table, count, restarts):
         remedy = f"Give --group {marker if table.named else marker.removeprefix('column')}"
@@ -158,7 +158,7 @@ def _share_of_falls(seconds: NDArray[np.float64], takes: NDArray[np.int64]) -> f
 
 
 def _breaks_in_time(
-    table: Table, name: str, seconds: NDArray[np.float64], cuts: Mask, reach: int
+    table: DataTable, name: str, seconds: NDArray[np.float64], cuts: Mask, reach: int
 ) -> Mask:
     steps = np.where(cuts, np.nan, np.diff(seconds))
     back = steps < 0
@@ -185,7 +185,7 @@ def _breaks_in_time(
     return back | gaps
 
 
-def _tell(table: Table, name: str, what: str, cuts: Mask) -> None:
+def _tell(table: DataTable, name: str, what: str, cuts: Mask) -> None:
     if cuts.any():
         log.warning(
             "%s: no window reaches across where column %r %s: %s in all, the first before row %d",

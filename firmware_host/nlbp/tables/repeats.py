@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.fingerprints import Prints, all_distinct, cell_prints, row_prints
-from nlbp.tables.table import Mask, Table
+from nlbp.tables.table import Mask, DataTable
 
 #: A column has levels, and not measurements, with up to this many distinct fractions.
 _LEVELS = 32
@@ -22,7 +22,7 @@ _RESTING = 0.02
 _PERIODS, _SMOOTH = 2.0, 0.2
 
 
-def natural_rows(table: Table, inputs: Sequence[str], prints: Prints, window: int = 1) -> Mask:
+def natural_rows(table: DataTable, inputs: Sequence[str], prints: Prints, window: int = 1) -> Mask:
     """Which of the patterns with these `prints` would come again in new data."""
     if all_distinct(prints):
         return np.zeros(len(prints), np.bool_)
@@ -34,7 +34,7 @@ def natural_rows(table: Table, inputs: Sequence[str], prints: Prints, window: in
 
 
 def natural_windows(
-    table: Table, inputs: Sequence[str], target: str, prints: Prints, window: int
+    table: DataTable, inputs: Sequence[str], target: str, prints: Prints, window: int
 ) -> Mask:
     """`natural_rows` for a series. A periodic signal repeats by nature too."""
     times = np.unique(prints, return_counts=True)[1].mean()
@@ -47,7 +47,7 @@ def natural_windows(
 
 
 def _meet_by_chance(
-    table: Table, inputs: Sequence[str], counts: NDArray[np.intp], window: int
+    table: DataTable, inputs: Sequence[str], counts: NDArray[np.intp], window: int
 ) -> bool:
     """Whether the inputs have so few levels that rows must repeat."""
     log_room = 0.0

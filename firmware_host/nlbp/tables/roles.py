@@ -9,7 +9,7 @@ import numpy as np
 
 from nlbp.tables.columns import holds_text, is_identifier
 from nlbp.tables.series import Series
-from nlbp.tables.table import FEW_NUMBERS, Table, words_of
+from nlbp.tables.table import FEW_NUMBERS, DataTable, words_of
 from nlbp.tables.times import is_time, ticks
 from nlbp_hdl.errors import NlbpError
 
@@ -39,7 +39,7 @@ _DATE_NAMES = "date", "datum", "datetime", "date time", "timestamp", "time stamp
 
 
 def choose_inputs(
-    table: Table, targets: Sequence[str], ignored: Collection[str], series: Series | None
+    table: DataTable, targets: Sequence[str], ignored: Collection[str], series: Series | None
 ) -> list[str]:
     """The other columns that can be learned from. A warning names each of the rest."""
     others = {*targets, *ignored, *table.not_inputs}
@@ -74,7 +74,7 @@ def choose_inputs(
     return [name for name in names if name not in reasons]
 
 
-def _no_input(table: Table, name: str, series: bool) -> str | None:
+def _no_input(table: DataTable, name: str, series: bool) -> str | None:
     column = table.columns[name]
     if name in table.row_names:
         # pandas and R save row numbers so. In a sorted table they would give the target away.
@@ -109,7 +109,7 @@ def _no_input(table: Table, name: str, series: bool) -> str | None:
     return None
 
 
-def refuse_dressed_numbers(table: Table, name: str, remedy: str) -> None:
+def refuse_dressed_numbers(table: DataTable, name: str, remedy: str) -> None:
     """Readings such as `20.5 °C` would pass for categories, or for an ID."""
     column = table.columns[name]
     texts = set(column.spellings or column.oddities.values()) if holds_text(table, name) else ()
@@ -121,14 +121,14 @@ def refuse_dressed_numbers(table: Table, name: str, remedy: str) -> None:
         )
 
 
-def _blocks(table: Table, name: str) -> float:
+def _blocks(table: DataTable, name: str) -> float:
     """How many values a column has, if none comes back once it has passed. Otherwise infinity."""
     cells = table.columns[name].cells
     blocks = 1 + int(np.count_nonzero(cells[1:] != cells[:-1]))
     return blocks if blocks <= len(np.unique(cells)) else math.inf
 
 
-def _is_serial(table: Table, name: str) -> bool:
+def _is_serial(table: DataTable, name: str) -> bool:
     """Whether a column counts up as serial numbers do. A sweep from 20 to 80 does not."""
     numbers = table.columns[name].numbers()
     steps = np.diff(numbers)
@@ -139,7 +139,7 @@ def _is_serial(table: Table, name: str) -> bool:
     return bool(np.mean(steps == 1) > 0.3)
 
 
-def _may_be_id(table: Table, name: str) -> bool:
+def _may_be_id(table: DataTable, name: str) -> bool:
     if len(table) < 2 * _ROWS_FOR_COUNTER or not _is_whole(table, name):
         return False
     numbers = table.columns[name].numbers()
@@ -147,7 +147,7 @@ def _may_be_id(table: Table, name: str) -> bool:
     return distinct and bool((np.diff(numbers) > 0).all() or np.median(numbers) > _LONG_NUMBER)
 
 
-def _is_whole(table: Table, name: str) -> bool:
+def _is_whole(table: DataTable, name: str) -> bool:
     numbers = table.columns[name].numbers()
     return bool(np.isfinite(numbers).all() and (numbers == np.round(numbers)).all())
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from nlbp.tables.missing import faulty_rows
 from nlbp.tables.recordings import in_recordings
-from nlbp.tables.table import Table
+from nlbp.tables.table import DataTable
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.patterns import Patterns
 
@@ -42,8 +42,8 @@ class Series(BaseModel):
         return max(self.window - 1, -ahead), max(ahead, 0)
 
     def arranged(
-        self, table: Table, group: str | None, targets: Sequence[str], strict: bool = False
-    ) -> Table:
+        self, table: DataTable, group: str | None, targets: Sequence[str], strict: bool = False
+    ) -> DataTable:
         """`in_recordings`, if this series is parted. The table need not have these columns."""
         if not self.parted:
             return table
@@ -51,7 +51,7 @@ class Series(BaseModel):
         reach = sum(self.reach()) + 1
         return in_recordings(table, group and table.lookup(group), found, reach, strict)
 
-    def ends(self, table: Table, targets: bool) -> NDArray[np.intp]:
+    def ends(self, table: DataTable, targets: bool) -> NDArray[np.intp]:
         """Every t that has a whole window in its recording, and a target if one is wanted."""
         before, beyond = self.reach(targets)
         cuts = np.flatnonzero(np.diff(table.takes)) + 1 if self.parted else np.zeros(0, np.intp)
@@ -135,7 +135,7 @@ def pieces(patterns: Patterns, width: int) -> Iterator[Patterns]:
 
 
 def usable_ends(
-    series: Series, table: Table, inputs: Sequence[str], targets: Sequence[str]
+    series: Series, table: DataTable, inputs: Sequence[str], targets: Sequence[str]
 ) -> NDArray[np.intp]:
     """Every t whose window has a value in all of `inputs`, and whose target row in `targets`."""
     ends = series.ends(table, bool(targets))

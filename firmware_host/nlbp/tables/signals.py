@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from nlbp.common.extras import require
 from nlbp.tables.arrays import as_pairs
 from nlbp.tables.reading import Reading
-from nlbp.tables.table import Column, Table, check_size
+from nlbp.tables.table import Column, DataTable, check_size
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
 
 
-def read_wav(path: Path, reading: Reading) -> Table:
+def read_wav(path: Path, reading: Reading) -> DataTable:
     wavfile = require("scipy.io.wavfile", "formats")
     with _library(path, "WAV"):
         warnings.filterwarnings("ignore", "Chunk .* not understood")  # a recorder's notes
@@ -32,7 +32,7 @@ def read_wav(path: Path, reading: Reading) -> Table:
     return _table(path, [samples])
 
 
-def read_sigmf(path: Path, reading: Reading) -> Table:
+def read_sigmf(path: Path, reading: Reading) -> DataTable:
     """Each capture is a recording of its own."""
     sigmf = require("sigmf", "formats")
     with _library(path, "SigMF"):
@@ -63,7 +63,7 @@ def _library(path: Path, kind: str) -> Iterator[None]:
             log.warning("%s: %s", path, each.message)
 
 
-def _table(path: Path, takes: list[NDArray[Any]]) -> Table:
+def _table(path: Path, takes: list[NDArray[Any]]) -> DataTable:
     samples = np.concatenate(takes)
     if not (count := len(samples)):
         raise NlbpError(f"{path} holds no samples")
@@ -74,7 +74,7 @@ def _table(path: Path, takes: list[NDArray[Any]]) -> Table:
         names = [f"channel{n}" for n in channels]
     check_size(str(path), count, len(names))
     cells = np.ascontiguousarray(as_pairs(samples).reshape(count, -1).T)
-    return Table(
+    return DataTable(
         dict(zip(names, map(Column, cells), strict=True)),
         np.arange(count),
         str(path),

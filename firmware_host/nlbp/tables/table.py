@@ -161,7 +161,7 @@ class _Taken(Mapping[str, Column]):
 
 
 @dataclass(frozen=True)
-class Table:
+class DataTable:
     """Named columns of one length. A cell is checked only when a coding uses it."""
 
     columns: Mapping[str, Column]
@@ -201,7 +201,7 @@ class Table:
     def own_names(self) -> list[str]:
         return [name for name in self.columns if name not in self.joined]
 
-    def take(self, rows: ArrayLike | slice) -> "Table":
+    def take(self, rows: ArrayLike | slice) -> "DataTable":
         """The given rows, by indices, mask or slice. Messages keep their original numbers."""
         chosen = rows if isinstance(rows, slice) else np.arange(len(self))[np.asarray(rows)]
         return replace(
@@ -212,12 +212,12 @@ class Table:
             verbatim={name: cells[chosen] for name, cells in self.verbatim.items()},
         )
 
-    def only(self, names: Sequence[str]) -> "Table":
+    def only(self, names: Sequence[str]) -> "DataTable":
         verbatim = {name: self.verbatim[name] for name in names if name in self.verbatim}
         columns = {name: self.columns[name] for name in names}
         return replace(self, columns=columns, verbatim=verbatim)
 
-    def renamed(self, names: Sequence[str]) -> "Table":
+    def renamed(self, names: Sequence[str]) -> "DataTable":
         new = dict(zip(self.columns, names, strict=True))
         return replace(
             self,
@@ -226,7 +226,7 @@ class Table:
             named=True,
         )
 
-    def with_classes(self, name: str) -> "Table":
+    def with_classes(self, name: str) -> "DataTable":
         """For a column that the file declares to hold classes, though they may be numbers."""
         column = self.columns[name]
         words = replace(column, spelt_numbers=(np.nan,) * len(column.spellings))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.columns import holds_text
-from nlbp.tables.table import Table, is_missing, words_of
+from nlbp.tables.table import DataTable, is_missing, words_of
 
 _NAME = re.compile(
     r"(.* )?(time|timestamp|datetime|date|elapsed|zeit|datum|seconds|millis)( .*)?"
@@ -27,7 +27,7 @@ _DAY = 86_400.0
 _DAY_LENGTHS = 24, 1440, 2400, _DAY
 
 
-def is_time(table: Table, name: str) -> bool:
+def is_time(table: DataTable, name: str) -> bool:
     """Dates and times of day, or numbers that are named as a time and never fall."""
     column = table.columns[name]
     if holds_text(table, name):
@@ -37,7 +37,7 @@ def is_time(table: Table, name: str) -> bool:
     return bool(_NAME.fullmatch(words_of(name))) and len(_rises(column.numbers())) > 2
 
 
-def ticks(table: Table, name: str) -> bool:
+def ticks(table: DataTable, name: str) -> bool:
     """Whether a column rises in even steps, as a clock does. A sawtooth comes back."""
     steps = _rises(numbers := table.columns[name].numbers())
     return bool(
@@ -53,7 +53,7 @@ def _rises(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
     return steps if np.count_nonzero(steps > 0) > _NEARLY_ALL * len(steps) else steps[:0]
 
 
-def clock_of(table: Table, others: Collection[str]) -> tuple[str, NDArray[np.float64]] | None:
+def clock_of(table: DataTable, others: Collection[str]) -> tuple[str, NDArray[np.float64]] | None:
     """The finest column of times beside `others`, and its readings. One in order comes first."""
     clocks = []
     for name in () if table.block else table.columns:
@@ -73,7 +73,7 @@ def _over_midnight(times: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.unwrap(times, period=span) if np.isclose(span, _DAY_LENGTHS, 1e-4).any() else times
 
 
-def _seconds(table: Table, name: str) -> NDArray[np.float64]:
+def _seconds(table: DataTable, name: str) -> NDArray[np.float64]:
     """NaN where a cell is no time. Of the forms that fit, the one that runs most evenly wins."""
     import polars as pl
 

@@ -9,13 +9,13 @@ from nlbp.tables.arrays import INPUT, TARGET
 from nlbp.tables.cells import gather
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import BETWEEN, in_blocks
-from nlbp.tables.table import Table
+from nlbp.tables.table import DataTable
 from nlbp_hdl.errors import NlbpError
 
 _STAMPED = re.compile(r"\([^()]*,([^(),]*)\)")
 
 
-def read_ts(file: TextFile, reading: Reading) -> Table:
+def read_ts(file: TextFile, reading: Reading) -> DataTable:
     source = str(file.path)
     lines = (
         (n, text) for n, line in file.lines() if (text := line.strip()) and text[0] not in "#%"

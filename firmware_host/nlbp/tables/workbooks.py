@@ -13,7 +13,7 @@ from nlbp.common.extras import require
 from nlbp.tables.body import read_body
 from nlbp.tables.reading import Reading
 from nlbp.tables.records import ROW, without_empty_rows
-from nlbp.tables.table import Table, check_size, folded
+from nlbp.tables.table import DataTable, check_size, folded
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _BLOCK_ROWS, _ROWS_FOR_MERIT = 20_000, 200
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-def read_workbook(path: Path, reading: Reading) -> Table:
+def read_workbook(path: Path, reading: Reading) -> DataTable:
     calamine = require("python_calamine", "formats")
     try:
         with path.open("rb") as file:

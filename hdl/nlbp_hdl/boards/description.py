@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, ValidationError, field_validator, model_validator
 
 from ..config import CoreConfig
 from ..errors import NlbpError
@@ -22,7 +22,8 @@ from ..link.settings import (
     check_link,
 )
 from ..pipeline.config import PipelineConfig
-from .families import FAMILIES, Family
+from .families import Family, family_of
+from .fpga import Count, Fpga, Section, Word
 from .pll import MHZ, PllSetting, solve_pll
 
 # A wheel carries the descriptions beside this module; a checkout has them at its root.
@@ -30,10 +31,8 @@ _PACKAGED = Path(__file__).with_name("constraints")
 _FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "constraints"
 
 #: These go into pin files and tool scripts, so they are kept to what cannot be syntax there.
-Word = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Pin = Annotated[str, Field(pattern=r"^~?\w+(:\d+)?(\.\w+)*$")]
 Option = Annotated[str, Field(pattern=r"^[\w.=+-]+$")]
-Count = Annotated[int, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 31)]
 Domain = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 Megahertz = Annotated[float, Field(gt=0, le=1000)]
@@ -41,38 +40,7 @@ Megahertz = Annotated[float, Field(gt=0, le=1000)]
 _USB_TOLERANCE = 0.002
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
-
-
-class Fpga(_Section):
-    """The part, and what its data sheet promises. A die may hold more than that."""
-
-    device: Word
-    package: Word
-    speed: Literal[6, 7, 8] = 6
-    block_rams: Count
-    single_port_rams: Count = 0
-    multipliers: Count
-    #: Needed only where the die has more.
-    logic_cells: Count | None = None
-
-    @property
-    def family(self) -> str:
-        """The name of the part's family."""
-        for family in FAMILIES.values():
-            if self.device.startswith(family.prefixes):
-                return family.name
-        examples = ", ".join(family.example for family in FAMILIES.values())
-        raise ValueError(f"{self.device} is of no known family; those are such as {examples}")
-
-    @model_validator(mode="after")
-    def _known_part(self) -> Self:
-        FAMILIES[self.family].router_options(self)
-        return self
-
-
-class Pins(_Section):
+class Pins(Section):
     """Resources of an amaranth-boards `platform`, or package pins if there is none."""
 
     platform: Annotated[str, Field(pattern=r"^\w+\.\w+$")] | None = None
@@ -91,7 +59,7 @@ class Pins(_Section):
     pull_up: tuple[Pin, ...] = ()
 
 
-class UlpiPins(_Section):
+class UlpiPins(Section):
     """A high-speed PHY that makes its own 60 MHz."""
 
     data: Annotated[tuple[Pin, ...], Field(min_length=8, max_length=8)]
@@ -102,7 +70,7 @@ class UlpiPins(_Section):
     reset: Pin
 
 
-class WirePins(_Section):
+class WirePins(Section):
     """A socket that is wired to the FPGA, for full speed."""
 
     d_p: Pin
@@ -110,7 +78,7 @@ class WirePins(_Section):
     pullup: Pin
 
 
-class Usb(_Section):
+class Usb(Section):
     """The package pins of one kind of USB."""
 
     ulpi: UlpiPins | None = None
@@ -132,7 +100,7 @@ class Usb(_Section):
         return self
 
 
-class Tools(_Section):
+class Tools(Section):
     seed: Seed = 1
     #: Further options of the family's synthesis command, such as synth_ecp5.
     yosys: tuple[Option, ...] = ()
@@ -145,7 +113,7 @@ class Tools(_Section):
     flash_only: bool = False
 
 
-class Floorplan(_Section):
+class Floorplan(Section):
     """Where an ECP5's blocks of four multipliers, and of four RAMs, are on nextpnr's grid.
 
     A kind with no rows is left to the placer.
@@ -162,7 +130,7 @@ class PipelineFloorplan(Floorplan):
     ram_columns: tuple[Count, ...] = ()
 
 
-class PipelineBuild(_Section):
+class PipelineBuild(Section):
     """How a pipeline is planned and built for the board."""
 
     clock_mhz: Megahertz
@@ -177,7 +145,7 @@ class PipelineBuild(_Section):
     floorplan: PipelineFloorplan | None = None
 
 
-class Board(_Section):
+class Board(Section):
     """A board, and the core that is built for it."""
 
     version: Literal[1]
@@ -204,7 +172,7 @@ class Board(_Section):
 
     @property
     def family(self) -> Family:
-        return FAMILIES[self.fpga.family]
+        return family_of(self.fpga)
 
     @property
     def engine(self) -> CoreConfig | PipelineConfig:
@@ -287,6 +255,12 @@ class Board(_Section):
     @property
     def clock_hz(self) -> float:
         return self.pll.output_hz
+
+    @field_validator("fpga")
+    @classmethod
+    def _known_part(cls, fpga: Fpga) -> Fpga:
+        family_of(fpga).router_options(fpga)
+        return fpga
 
     @model_validator(mode="after")
     def _reachable_clocks(self) -> Self:

@@ -10,7 +10,7 @@ from nlbp_hdl.formats import Reals
 from nlbp_hdl.job import SATURATIONS, Learning
 from nlbp_hdl.layers import Matrix
 from nlbp_sim.generators import FIELD_KEY
-from nlbp_sim.model import Core, Model, Values
+from nlbp_sim.model import AnyArithmetic, Model, Values
 from nlbp_sim.patterns import Data, Patterns
 from nlbp_sim.quantise import Numbers
 from nlbp_sim.reports import EpochReport
@@ -27,7 +27,7 @@ class CompiledModel(Model):
     """`job` and each of `layers` are what its arithmetic adds to the `Memory`."""
 
     def __init__(
-        self, numbers: Numbers, core: Core, job: dict[str, Any], layers: list[dict[str, Any]]
+        self, numbers: Numbers, core: AnyArithmetic, job: dict[str, Any], layers: list[dict[str, Any]]
     ) -> None:
         # Only now is numba needed.
         from . import loops

@@ -63,15 +63,14 @@ class Arithmetic:
         entries: Integers,
         field: Integers,
         error: Integers,
-        central: bool = False,
-        rule: NeuronRule | None = None,
+        rule: NeuronRule = FORWARD
     ) -> Integers:
-        """δ by `rule`. With none, g(h + ε) − g(h) (eq. 24), or half of g(h + ε) − g(h − ε)."""
+        """δ by `rule`. The built-in one is g(h + ε) − g(h) (eq. 24)."""
 
         def g(nudged: Integers) -> Integers:
             return self.table(entries, self.saturate(nudged, self.formats.signal, "nudge"))
 
-        return (rule or (CENTRAL if central else FORWARD)).integer_delta(g, field, error)
+        return rule.integer_delta(g, field, error)
 
     def backprop_neuron_delta(self, slopes: Integers, field: Integers, error: Integers) -> Integers:
         """δ = g′(h) ε (eq. 12)."""

@@ -11,7 +11,7 @@ from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, Learning
 from nlbp_hdl.layers import Dense, Layer, Matrix
 
 from ..generators import FIELD_KEY
-from ..model import Core, Model, Values
+from ..model import AnyArithmetic, Model, Values
 from ..patterns import Data, Patterns
 from ..quantise import Numbers
 from ..reports import EpochReport
@@ -25,7 +25,7 @@ _KINDS: dict[type[Layer], type[Sums]] = {Dense: DenseSums}
 class PlainModel(Model):
     """A subclass gives it an arithmetic and its neurons. It knows nothing of lanes."""
 
-    def __init__(self, numbers: Numbers, core: Core) -> None:
+    def __init__(self, numbers: Numbers, core: AnyArithmetic) -> None:
         super().__init__(numbers, core)
         self.sums = [
             _KINDS[type(layer)](layer, layer.matrices(index), core)

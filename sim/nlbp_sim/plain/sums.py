@@ -9,7 +9,7 @@ from nlbp_hdl.formats import Integers
 from nlbp_hdl.job import Learning
 from nlbp_hdl.layers import Layer, Matrix
 
-from ..model import Core, Values
+from ..model import AnyArithmetic, Values
 
 Weights = dict[Matrix, Values]
 
@@ -44,7 +44,7 @@ class Step:
 class Sums(ABC):
     layer: Layer
     matrices: list[Matrix]
-    core: Core
+    core: AnyArithmetic
 
     @abstractmethod
     def forward(self, weights: Weights, flight: Flight) -> Values:

@@ -172,7 +172,7 @@ def _run_tools(
 ) -> None:
     """Adds to `figures` as it goes, so that a failure keeps what was known by then."""
     board = design.board
-    resources = run_yosys(design.files, board.fpga.family, folder, progress).resources
+    resources = run_yosys(design.files, board.family.name, folder, progress).resources
     figures["resources"] = asdict(resources)
     check_resources(board, resources)
     if board.floorplan:

@@ -12,7 +12,7 @@ import polars as pl
 from nlbp.tables import read_table
 from nlbp.tables.cells import to_numbers
 from nlbp.tables.numbers import shown_mark
-from nlbp.tables.table import Column, Table, listed, words_of
+from nlbp.tables.table import Column, DataTable, listed, words_of
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 
@@ -78,7 +78,7 @@ def _numbers(cells: pl.Series) -> Reals:
     return np.where(np.isfinite(found), found, np.nan)
 
 
-def _choose(table: Table) -> list[str]:
+def _choose(table: DataTable) -> list[str]:
     """The input and the output, where the file leaves no doubt."""
     values = {name: column.cells for name, column in table.columns.items()}
     filled = [name for name in values if np.isfinite(values[name]).mean() > 0.5]
@@ -144,13 +144,13 @@ def _flattens(xs: Reals, ys: Reals) -> bool:
     return bool(one_way and max(abs(rises[[0, -1]])) < max(abs(rises)) / 2)
 
 
-def _is_bookkeeping(table: Table, name: str) -> bool:
+def _is_bookkeeping(table: DataTable, name: str) -> bool:
     cells = table.columns[name].cells
     counts = cells[0] in (0, 1) and (np.diff(cells) == 1).all()
     return bool(counts or name in table.not_inputs or _BOOKKEEPING.fullmatch(words_of(name)))
 
 
-def _announced(table: Table, names: list[str]) -> list[str]:
+def _announced(table: DataTable, names: list[str]) -> list[str]:
     log.warning(
         "%s: of its %d columns, the curve is %r against %r; --activation-columns chooses others",
         *(table.source, len(table.columns), names[1], names[0]),

@@ -11,9 +11,7 @@ from amaranth import Instance, Module, Signal, Value, signed
 from ...core.registers import register
 from ...errors import NlbpError
 from ..pll import PllLimits, PllSetting
-
-if TYPE_CHECKING:
-    from ..description import Fpga
+from ..fpga import Fpga
 
 #: The stem of every file that the tools make, and the name of the top module.
 TOP = "nlbp"
@@ -100,7 +98,7 @@ class Family(ABC):
         return max(width * depth for width, depth in self.block_ram_shapes.items())
 
     @abstractmethod
-    def platform(self, fpga: "Fpga") -> tuple[type, dict[str, Any]]:
+    def platform(self, fpga: Fpga) -> tuple[type, dict[str, Any]]:
         """Amaranth's platform class for the part, and the members that it needs."""
 
     @abstractmethod
@@ -112,7 +110,7 @@ class Family(ABC):
         """A PLL that makes `clock` from `reference`."""
 
     @abstractmethod
-    def synthesis(self, fpga: "Fpga", options: Sequence[str]) -> list[str]:
+    def synthesis(self, fpga: Fpga, options: Sequence[str]) -> list[str]:
         """The commands that map a design to the part's cells."""
 
     def synthesis_files(self) -> dict[str, str]:
@@ -120,14 +118,14 @@ class Family(ABC):
         return {name: (files(__package__) / name).read_text(encoding="utf-8") for name in self.maps}
 
     @abstractmethod
-    def router_options(self, fpga: "Fpga") -> list[str]:
+    def router_options(self, fpga: Fpga) -> list[str]:
         """Those that name the part, the pin file and the layout."""
 
-    def finish_layout(self, fpga: "Fpga", layout: Path) -> None:  # noqa: B027
+    def finish_layout(self, fpga: Fpga, layout: Path) -> None:  # noqa: B027
         """Make the router's output ready for the packer."""
 
     @abstractmethod
-    def packer_options(self, fpga: "Fpga", bitstream: str) -> list[str]:
+    def packer_options(self, fpga: Fpga, bitstream: str) -> list[str]:
         """Those that turn the layout into the file `bitstream`."""
 
 

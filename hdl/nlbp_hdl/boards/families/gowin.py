@@ -11,16 +11,14 @@ from amaranth import ClockSignal, Const, Instance, Value, vendor
 from ..pll import MHZ, PllLimits, PllSetting
 from .family import TOP, Allowances, Block, Family, Tool, one_of
 from .gowin_adders import check_adders, mend_adders
-
-if TYPE_CHECKING:
-    from ..description import Fpga
+from ..fpga import Fpga
 
 _LUT4_MAP = "lut4_map.v"
 #: Apicula's database for each device. An R adds an SDRAM to the package, and not to the die.
 _DIES = {f"GW2A{r}-18{c}": f"GW2A-18{c}" for r in ("", "R") for c in ("", "C")}
 
 
-def _part(fpga: "Fpga") -> str:
+def _part(fpga: Fpga) -> str:
     """As on the package: GW2AR-LV18QN88C8/I7."""
     series, size = re.findall(r"(\w+)-(\d+)", fpga.device)[0]
     return f"{series}-LV{size}{fpga.package}C{fpga.speed}/I{fpga.speed - 1}"
@@ -78,7 +76,7 @@ class Gowin(Family):
     }
     logic_cell = "LUT4"
 
-    def platform(self, fpga: "Fpga") -> tuple[type, dict[str, Any]]:
+    def platform(self, fpga: Fpga) -> tuple[type, dict[str, Any]]:
         return vendor.GowinPlatform, {"part": _part(fpga), "family": fpga.device}
 
     def multiplier(self, a: Value, b: Value, product: Value) -> Instance:
@@ -119,19 +117,19 @@ class Gowin(Family):
             **{f"i_{port}": Const(0, width) for port, width in unused.items()},
         )
 
-    def synthesis(self, fpga: "Fpga", options: Sequence[str]) -> list[str]:
+    def synthesis(self, fpga: Fpga, options: Sequence[str]) -> list[str]:
         """With -nodsp, since an inferred multiplier has no registers, and none is timed."""
         fixed = "-top", TOP, "-family", "gw2a", "-nodsp", "-noiopads", "-setundef"
         return [" ".join(["synth_gowin", *fixed, *options]), f"techmap -map {_LUT4_MAP}"]
 
-    def router_options(self, fpga: "Fpga") -> list[str]:
+    def router_options(self, fpga: Fpga) -> list[str]:
         die = one_of("device", fpga.device, _DIES)
         return [
             *("--device", _part(fpga), "--vopt", f"family={die}"),
             *("--vopt", f"cst={self.pin_file}", "--write", self.layout),
         ]
 
-    def finish_layout(self, fpga: "Fpga", layout: Path) -> None:
+    def finish_layout(self, fpga: Fpga, layout: Path) -> None:
         design = json.loads(layout.read_bytes())
         (packed,) = design["modules"].values()
         netlist = json.loads(layout.with_name(f"{TOP}.json").read_bytes())["modules"][TOP]
@@ -139,5 +137,5 @@ class Gowin(Family):
         check_adders(packed, netlist)
         layout.write_text(json.dumps(design), encoding="utf-8")
 
-    def packer_options(self, fpga: "Fpga", bitstream: str) -> list[str]:
+    def packer_options(self, fpga: Fpga, bitstream: str) -> list[str]:
         return ["--device", _DIES[fpga.device], "--output", bitstream, self.layout]
