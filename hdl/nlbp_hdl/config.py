@@ -1,6 +1,7 @@
 """What is fixed when a core is built. Everything else is loaded at run time."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from .errors import NlbpError
 from .formats import Formats
@@ -52,6 +53,14 @@ class CoreConfig:
     #: The memory for `letters` can keep as many packed words of a table instead. To leave it the
     #: block RAM, the program and the results go into LUT RAM.
     keeps_rows: bool = False
+
+    #: Whether its link takes a frame's CRC in few cycles.
+    quick_crc: ClassVar[bool] = False
+
+    @property
+    def room_for_rows(self) -> int:
+        """In packed words."""
+        return self.letters * self.keeps_rows
 
     @property
     def look_ups(self) -> int:

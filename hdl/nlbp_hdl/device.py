@@ -36,8 +36,7 @@ class Device(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        # A pipeline learns so fast that a frame's CRC would hold it up.
-        quick = isinstance(self._config, PipelineConfig)
+        quick = self._config.quick_crc
         m.submodules.inbound = inbound = Inbound(self._buffer_bytes, quick)
         trainer = self._trainer()
         outbound = Outbound(self._buffer_bytes, quick, self._has_usb)

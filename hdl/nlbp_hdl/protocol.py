@@ -109,7 +109,7 @@ class LayerWord(IntEnum):
 LAYER_WORDS = 16
 
 
-class Register(NamedTuple):
+class RegisterEntry(NamedTuple):
     address: int
     bits: int
     meaning: str
@@ -121,19 +121,23 @@ class Register(NamedTuple):
 
 
 REGISTERS = {
-    "random": Register(0, 32, "the xorshift32 state: signs, rounding noise and starting weights"),
-    "order": Register(2, 32, "the key of the next replay's shuffle"),
-    "batch": Register(4, COUNT_BITS, "patterns per batch, less one"),
-    "midpoint": Register(6, 16, "an output is right if it is on its target's side of this", True),
-    "tolerance": Register(7, 15, "a relaxation has settled when nothing moves by more"),
-    "iterations": Register(8, 8, "the most iterations of a relaxation, less one"),
-    "inputs": Register(9, 14, "values, pairs or letters per pattern"),
-    "targets": Register(10, 13, "targets per pattern; 0 for prediction"),
-    "indexed": Register(11, 1, "VALUES gives a column before each input"),
-    "alphabet": Register(12, 7, "inputs per place in the letter window"),
-    "split": Register(13, 7, "how many targets follow from the phoneme; the rest are stress"),
-    "low": Register(14, 16, "the target for a 0 in the code book", True),
-    "high": Register(15, 16, "the target for a 1 in the code book", True),
+    "random": RegisterEntry(
+        0, 32, "the xorshift32 state: signs, rounding noise and starting weights"
+    ),
+    "order": RegisterEntry(2, 32, "the key of the next replay's shuffle"),
+    "batch": RegisterEntry(4, COUNT_BITS, "patterns per batch, less one"),
+    "midpoint": RegisterEntry(
+        6, 16, "an output is right if it is on its target's side of this", True
+    ),
+    "tolerance": RegisterEntry(7, 15, "a relaxation has settled when nothing moves by more"),
+    "iterations": RegisterEntry(8, 8, "the most iterations of a relaxation, less one"),
+    "inputs": RegisterEntry(9, 14, "values, pairs or letters per pattern"),
+    "targets": RegisterEntry(10, 13, "targets per pattern; 0 for prediction"),
+    "indexed": RegisterEntry(11, 1, "VALUES gives a column before each input"),
+    "alphabet": RegisterEntry(12, 7, "inputs per place in the letter window"),
+    "split": RegisterEntry(13, 7, "how many targets follow from the phoneme; the rest are stress"),
+    "low": RegisterEntry(14, 16, "the target for a 0 in the code book", True),
+    "high": RegisterEntry(15, 16, "the target for a 1 in the code book", True),
 }
 
 #: A letter in the TEXT region: the bits of each part, lowest first.

@@ -8,9 +8,9 @@ from nlbp_hdl.formats import Formats, Reals
 from nlbp_hdl.job import Topology
 
 from .generators import FIELD_KEY, key, shuffle, uniform_draws
+from .pattern_stream import PatternStream
 from .patterns import Data
 from .reports import EpochReport as EpochReport
-from .stream import Stream
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class StreamingBackend(Backend, Protocol):
 
     def stream(
         self, etas: Sequence[float], noise_key: int = FIELD_KEY, length: int | None = None
-    ) -> Stream:
+    ) -> PatternStream:
         """Learn patterns as they come. Pattern n draws the state n + 1 after `noise_key`.
 
         With a `length`, batches and weight decay are those of an epoch of so many patterns.

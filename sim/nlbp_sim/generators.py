@@ -3,7 +3,6 @@
 import hashlib
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nlbp_hdl.formats import Formats, Integers
 from nlbp_hdl.job import SHUFFLE_ROTATION, SHUFFLE_ROUNDS, XORSHIFT, Matrix, Topology

@@ -14,9 +14,9 @@ from nlbp_hdl.layers import Matrix
 
 from .backend import Epoch, EpochReport, State
 from .generators import uniform_draws
+from .pattern_stream import Streams
 from .patterns import Data
 from .quantise import Numbers
-from .stream import Streams
 
 #: Reals, or integer codes.
 Values = NDArray[Any]

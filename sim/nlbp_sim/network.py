@@ -106,7 +106,7 @@ class Network:
     def per_layer(self, value: float) -> tuple[float, ...]:
         """`value` / √n for each layer, as the paper scales rates and starting weights."""
         topology = self.topology
-        return tuple(value / sqrt(topology.fan_in(layer)) for layer in range(topology.layers))
+        return tuple(value / sqrt(topology.fan_in(layer)) for layer in range(len(topology)))
 
 
 def _summary(layers: Sequence[Layer]) -> tuple[tuple[int, ...], Curve, bool]:

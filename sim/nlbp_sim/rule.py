@@ -113,12 +113,12 @@ class Rule:
         if self.late and topology.recurrent:
             raise NlbpError("delays and error levels are for networks that are not recurrent")
         for name, values in ("delay", self.delays), ("error levels", self.error_levels):
-            if values and len(values) != topology.layers:
+            if values and len(values) != len(topology):
                 raise NlbpError(
-                    f"{topology} has {topology.layers} layers of weights, so give the {name} of "
+                    f"{topology} has {len(topology)} layers of weights, so give the {name} of "
                     f"each, input side first, and not {listed(values)}"
                 )
-        zeros = (0,) * topology.layers
+        zeros = (0,) * len(topology)
         return list(zip(self.delays or zeros, self.error_levels or zeros, strict=True))
 
     def layers(self, network: Network) -> tuple[Layer, ...]:

@@ -8,6 +8,7 @@ from nlbp_hdl.core.neuron import NeuronTiming, neuron_operation
 from nlbp_hdl.core.passes import DELTA_MODES, Field, Mode
 from nlbp_hdl.shared.table import table_write
 from nlbp_sim.golden import Arithmetic
+from nlbp_sim.neuron_rule import CENTRAL
 from support.icarus import parameters
 from support.own_rules import neuron_of
 from support.streams import bits, start
@@ -45,8 +46,8 @@ async def activities_and_deltas(dut):
             if config.backprop:
                 result = golden.backprop_neuron_delta(tables[1], fields[unit], total)
             else:
-                central, rule = mode == Mode.CENTRAL, neuron_of(config)
-                result = golden.neuron_delta(tables[0], fields[unit], total, central, rule)
+                rule = CENTRAL if mode == Mode.CENTRAL and not config.rule else neuron_of(config)
+                result = golden.neuron_delta(tables[0], fields[unit], total, rule)
         else:
             adds = random.random() < 0.3
             operation |= {"keep": Field.LAST, "recall": Field.LAST * adds}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nlbp.boards.driver.feeds import letter_words
-from nlbp.boards.driver.tasks import layer_words
+from nlbp.boards.engines.tasks import layer_words
 from nlbp_hdl.curves import LOGIT, SOFTMAX
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, Topology
@@ -25,7 +25,7 @@ from nlbp_hdl.pipeline.softmax import Softmax
 from nlbp_hdl.pipeline.sweeper import Intake
 from nlbp_hdl.pipeline.trainer import PipelineTrainer
 from nlbp_hdl.protocol import LayerWord, Region
-from nlbp_sim.generators import negative, shuffle, xorshift
+from nlbp_sim.generators import shuffle, xorshift
 from nlbp_sim.golden import Arithmetic
 from nlbp_sim.golden.modules import rounded
 from nlbp_sim.neuron_rule import CENTRAL, FORWARD, NeuronRule
@@ -42,7 +42,7 @@ SIGNAL = FORMATS.signal
 #: Five units in three beats, so that one lane is spare.
 LAYER = LayerConfig(1, Dense(5), 5, Block(2, 2), 3, lanes=2, delay=3, levels=0, formats=FORMATS)
 DRAWS = xorshift(1, PATTERNS)
-SIGNS = negative(DRAWS).astype(int)
+SIGNS = DRAWS >> 31
 
 
 def codes(number, *shape, seed=0):

@@ -7,7 +7,6 @@ from amaranth import Array, Cat, ClockDomain, Const, Module, Mux, Signal, signed
 from amaranth.back import rtlil
 from amaranth.hdl import Assert, Assume, Cover
 
-from nlbp_hdl.collisions import CollisionPlatform
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.core import Neuron
 from nlbp_hdl.core.passes import Field, Mode
@@ -18,6 +17,7 @@ from nlbp_hdl.link.outbound import Outbound
 from nlbp_hdl.link.ring import Ring
 from nlbp_hdl.shared.memories import ResultQueue
 from nlbp_hdl.shared.registers import add, delayed, rounded, saturate
+from support.collisions import CollisionPlatform
 
 SBY = "yowasp-sby --yosys yowasp-yosys --smtbmc yowasp-yosys-smtbmc --witness yowasp-yosys-witness"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from nlbp.boards.bitstream import synthesise
-from nlbp.boards.pipelines import plan_for
+from nlbp.boards.engines.planning import plan_for
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.device import Device
 from nlbp_hdl.formats import Formats

@@ -16,6 +16,7 @@ from nlbp_hdl.formats import Formats
 from nlbp_hdl.own_rule import OWN_RULE_VERSION, OwnRule, read_rule_identity, rule_identity
 from nlbp_hdl.shared.delta import look_up_at_once
 from nlbp_sim.golden import Arithmetic
+from nlbp_sim.neuron_rule import CENTRAL, FORWARD
 from support.own_rules import NEURONS, RULES, Clipped
 from support.timeline import any_code
 
@@ -33,8 +34,8 @@ def test_a_circuit_makes_a_delta_in_every_cycle(kind, kept):
     fields, errors = np.array(
         [[any_code(random, FORMATS.signal) for _ in range(200)] for _ in "he"]
     )
-    rule = NEURONS.get(kind.__name__)
-    wanted = golden.neuron_delta(entries, fields, errors, kind is CentralDifference, rule)
+    rule = NEURONS.get(kind.__name__, CENTRAL if kind is CentralDifference else FORWARD)
+    wanted = golden.neuron_delta(entries, fields, errors, rule)
 
     def copy(field, name):
         m.submodules[name] = table = Table(FORMATS, init=entries.tolist())

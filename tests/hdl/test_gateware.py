@@ -9,14 +9,14 @@ from amaranth.sim import Simulator
 
 import differential
 import mutate
-from nlbp.boards.driver import Commands, Driver, scheduled_cycles
+from nlbp.boards.driver import Commands, Driver
 from nlbp.boards.driver.feeds import inputs_of
+from nlbp.boards.engines.programmable import scheduled_cycles
 from nlbp.boards.link import Link, VirtualLine
 from nlbp.boards.link.transports import virtual_device
 from nlbp.boards.serve import GENERAL_CORE
 from nlbp_hdl import protocol
 from nlbp_hdl.boards import board_names, load_board
-from nlbp_hdl.collisions import WithCollisions
 from nlbp_hdl.core import Core, Table
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.replies import StatusBytes
@@ -24,6 +24,7 @@ from nlbp_hdl.shared.bus import Load, host_register
 from nlbp_hdl.shared.multiplier import Multipliers
 from nlbp_sim import Rule
 from support.cases import random_case, random_config
+from support.collisions import WithCollisions
 from support.jobs import check_case, nettalk_case
 
 NETTALK = nettalk_case(words=3, window=7, hidden=80)
@@ -90,7 +91,9 @@ def test_a_cores_identity_gives_the_same_program(board):
 
 @pytest.mark.parametrize(("address", "message"), [(16, "bus has 16"), (15, "share an address")])
 def test_a_register_that_would_alias_another_is_an_error(address, message, monkeypatch):
-    monkeypatch.setitem(protocol.REGISTERS, "extra", protocol.Register(address, 16, "one more"))
+    monkeypatch.setitem(
+        protocol.REGISTERS, "extra", protocol.RegisterEntry(address, 16, "one more")
+    )
     with pytest.raises(ValueError, match=message):
         host_register(Module(), Signal(Load), "random")
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 import differential_pipelines
 import mutate
 from nlbp.boards.driver import Commands, Driver
+from nlbp.boards.engines.planning import NETTALK, part_of, plan_for
 from nlbp.boards.link import Link, VirtualLine
 from nlbp.boards.link.transports import virtual_device
-from nlbp.boards.pipelines import NETTALK, part_of, plan_for
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.job import Topology

@@ -8,9 +8,9 @@ import pytest
 from amaranth.sim import Simulator
 
 import differential_pipelines
-from nlbp.boards.driver import check_fits, virtual_config
-from nlbp.boards.driver.fit import PLAIN_CORE
-from nlbp.boards.pipelines import plan_for
+from nlbp.boards.engines import engine_of
+from nlbp.boards.engines.planning import plan_for
+from nlbp.boards.engines.programmable import PLAIN_CORE, virtual_config
 from nlbp_hdl.curves import SOFTMAX
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
@@ -93,7 +93,7 @@ def test_an_export_with_all_three_learns_at_its_stated_pace_and_latency():
 def test_the_programmable_core_names_the_engine_that_can(layers, skip, lack):
     network, message = Network.of(4, layers, skip=skip), f"has {lack}: use --engine pipeline"
     with pytest.raises(NlbpError, match=message):
-        check_fits(PLAIN_CORE, network, Rule(), Inputs(4), learns=False)
+        engine_of(PLAIN_CORE).check_fits(network, Rule(), Inputs(4), "it", learns=False)
     with pytest.raises(NlbpError, match=message):
         virtual_config(network, Rule(), FORMATS, Inputs(4))
 
@@ -102,7 +102,7 @@ def test_another_pipeline_names_the_build_that_has_them():
     network = Network((4, 3, 2), output=SOFTMAX, skip=True)
     message = "not for 4-3-2 on numbers, with a softmax and a skip path.* --traits softmax,skip"
     with pytest.raises(NlbpError, match=message):
-        check_fits(plan_for(job((4, 3, 2), "")), network, Rule(), Inputs(4))
+        engine_of(plan_for(job((4, 3, 2), ""))).check_fits(network, Rule(), Inputs(4), "it")
 
 
 @pytest.mark.parametrize(

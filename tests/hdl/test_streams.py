@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from nlbp.boards.driver import Commands, Driver
+from nlbp.boards.engines.planning import NETTALK, plan_for
 from nlbp.boards.link import Link, VirtualLine
 from nlbp.boards.link.transports import virtual_device
-from nlbp.boards.pipelines import NETTALK, plan_for
 from nlbp_sim import Rule
 from support.cases import random_case, random_config
 from support.jobs import check_case, nettalk_case

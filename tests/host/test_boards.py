@@ -23,9 +23,9 @@ from nlbp.boards.bitstream.floorplan import pin_tiles
 from nlbp.boards.bitstream.report import file_digest
 from nlbp.boards.bitstream.routing import nextpnr_options, place_and_route
 from nlbp.boards.bitstream.timing import Delays, slowest_path
-from nlbp.boards.driver import check_fits
 from nlbp.boards.driver.feeds import inputs_of
-from nlbp.boards.driver.fit import scheduled_cycles
+from nlbp.boards.engines import engine_of
+from nlbp.boards.engines.programmable import scheduled_cycles
 from nlbp_hdl.boards import DEFAULT_BAUD, board_names, load_board
 from nlbp_hdl.boards.families.family import Allowances
 from nlbp_hdl.core.multiplier import Multiplier
@@ -45,8 +45,8 @@ BOARDS = {name: load_board(name) for name in board_names()}
 @pytest.mark.parametrize("name", board_names())
 def test_each_board_holds_nettalk_and_keeps_time(name):
     board = load_board(name)
-    check_fits(
-        board.core, Network((203, 80, 26)), Rule(momentum=0.8 * ("85f" in name)), Inputs(7, True)
+    engine_of(board.core).check_fits(
+        Network((203, 80, 26)), Rule(momentum=0.8 * ("85f" in name)), Inputs(7, True), name
     )
     assert board.clock_hz / cycles_per_bit(board.clock_hz, DEFAULT_BAUD) == pytest.approx(
         DEFAULT_BAUD, rel=0.01

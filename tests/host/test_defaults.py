@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import nlbp
 from nlbp.boards.backends import Hardware
-from nlbp.boards.pipelines import PipelineRequest
+from nlbp.boards.request import EngineRequest
 from nlbp.studies.defaults import judge_defaults
 from nlbp.studies.suite import JOBS, nettalk_jobs
 from nlbp.training.plan import make_plan
@@ -136,7 +136,7 @@ def test_delays_suit_a_small_table_and_its_build():
     small = train(*line(24), *flags, "--out", "small")
     assert (small["delays"], small["train_rmse"] < 2) == ([2, 1], True)
     assert not any("--delay" in warning for warning in small["warnings"])
-    assert PipelineRequest(Path("small")).plan(load_board("ulx3s-85f")).delays == (2, 1)
+    assert EngineRequest(Path("small")).plan(load_board("ulx3s-85f")).delays == (2, 1)
     assert train(*line(4000), *flags, "--epochs", 1)["delays"][0] > 50
 
 

@@ -10,7 +10,8 @@ import nlbp as api
 from nlbp.boards.bitstream import BuildReport, Resources
 from nlbp.boards.bitstream.budget import check_resources
 from nlbp.boards.bitstream.floorplan import pin_tiles
-from nlbp.boards.pipelines import NETTALK, PipelineRequest, plan_for
+from nlbp.boards.engines.planning import NETTALK, plan_for
+from nlbp.boards.request import EngineRequest
 from nlbp.studies.bench import table
 from nlbp.training import loop
 from nlbp_hdl.boards import load_board
@@ -81,12 +82,12 @@ def test_the_wrong_pipeline_names_the_command_that_builds_the_right_one(port, fl
     assert given.pop("engine") == "pipeline"
     board = given.pop("board")
     cycles = int(given.pop("cycles", 0)) or None
-    built = PipelineRequest(**given, cycles=cycles).plan(
+    built = EngineRequest(**given, cycles=cycles).plan(
         None if board == "NAME" else load_board(board)
     )
     wanted = train(*PIPELINE, *SHORT, *flags)
     assert (list(built.delays), list(built.levels)) == bits(wanted)[1:]
-    assert built.job == PipelineRequest(Path(wanted["out"])).plan().job
+    assert built.job == EngineRequest(Path(wanted["out"])).plan().job
 
 
 def test_a_pipeline_refuses_the_other_engines_run(port):
@@ -124,8 +125,8 @@ def test_the_programmable_core_refuses_the_late_rule():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (("--cycles", 20), "--cycles needs --engine pipeline"),
-        (("--network", "3-2"), "add --engine pipeline"),
+        (("--engine", "programmable", "--cycles", 20), "--cycles needs --engine pipeline"),
+        (("--engine", "programmable", "--network", "3-2"), "use --engine pipeline"),
         (("--engine", "turbo"), "programmable or pipeline"),
         ((*PIPELINE, "--network", "3-x"), "whole numbers"),
         ((*PIPELINE, "--network", "3-0-2"), "a unit in every layer"),
@@ -140,7 +141,7 @@ def test_a_faulty_build_request_is_named(flags, message):
 
 def test_a_tables_run_gives_its_network_and_what_it_was_told(flowers):
     folder = train(*flowers, *PIPELINE, "--hidden", 5, "--cycles", 9, "--error-levels", 6)["out"]
-    config = PipelineRequest(Path(folder)).plan(load_board("ulx3s-85f"))
+    config = EngineRequest(Path(folder)).plan(load_board("ulx3s-85f"))
     assert (config.topology.sizes[1:], config.alphabet, config.levels) == ((5, 3), 0, (6, 6))
     assert 1 < config.period <= 9
 

@@ -21,7 +21,6 @@ from nlbp.ip.verilog import to_verilog
 from nlbp.studies.equaliser import transmit, write_csv
 from nlbp.studies.equaliser_bench import JOB
 from nlbp_hdl.boards import load_board
-from nlbp_hdl.collisions import WithCollisions
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.ip import Controlled, PipelineLearner
@@ -29,6 +28,7 @@ from nlbp_sim import Network, Rule, State
 from nlbp_sim.golden import GoldenModel
 from nlbp_sim.patterns import Patterns
 from support.cli import nlbp, refusal, train
+from support.collisions import WithCollisions
 from support.stand_in import Echo
 from support.tools import check_files, tool
 
@@ -304,8 +304,8 @@ def test_long_delays_lower_the_rate_that_is_left_out_and_warn_of_one_that_is_giv
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (("--cycles", 4), "--cycles needs --engine pipeline"),
-        (("--delay", "4,2"), "need --engine pipeline"),
+        (("--engine", "programmable", "--cycles", 4), "--cycles needs --engine pipeline"),
+        (("--lanes", 2, "--delay", "4,2"), "need --engine pipeline"),
         (("--engine", "pipeline", "--lanes", 2), "sized by --cycles"),
         (("--control", "apb"), "--control must be one of axi-lite, wishbone, none"),
         (("--control", "axi-lite", "--wishbone"), "contradicts"),

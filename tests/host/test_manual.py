@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from markdown_it import MarkdownIt
 
-from nlbp.boards.driver import scheduled_cycles
+from nlbp.boards.engines.programmable import scheduled_cycles
 from nlbp.studies.equaliser import transmit, write_csv
 from nlbp_hdl.program.compiler import Inputs
 from nlbp_sim import Network, Rule

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import nlbp as api
-from nlbp.boards.pipelines import PipelineRequest
+from nlbp.boards.request import EngineRequest
 from nlbp.studies.jobs import job_settings
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.errors import NlbpError
@@ -230,6 +230,8 @@ def test_an_export_passes_its_own_bench(what, flowers):
 def test_a_build_takes_the_rules_circuit(engine):
     shape = {"network": "2-2-1", "cycles": 8} if engine == "pipeline" else {}
     board = load_board("ulx3s-12f")
-    plain, own = (PipelineRequest(**shape, rule=it).board(engine, board) for it in (None, RULE[1]))
+    plain, own = (
+        EngineRequest(**shape, rule=it).engine(engine, board).on(board) for it in (None, RULE[1])
+    )
     assert plain.engine.rule is None
     assert own.engine.rule == api.load_rule(RULE[1]).gateware(board.core.formats)

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nlbp.boards.driver import Commands
-from nlbp.boards.driver.packing import pack
+from nlbp.boards.engines.packing import pack
 from nlbp.boards.link import Link, VirtualLine
-from nlbp.boards.pipelines import PipelineRequest
+from nlbp.boards.request import EngineRequest
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.protocol import FIELD, HEADER, PACKED_BITS, WORDS_PER_GROUP, Opcode, Packing
 from nlbp_sim import Patterns
@@ -118,8 +118,8 @@ def test_the_data_is_sent_once_and_gives_the_same_weights(engine, kind, flowers,
 
 
 def test_a_pipeline_is_built_to_keep_its_runs_patterns(flowers):
-    board, request = load_board("ulx3s-85f"), PipelineRequest(network="4-3-3", cycles=4)
+    board, request = load_board("ulx3s-85f"), EngineRequest(network="4-3-3", cycles=4)
     kept = [replace(request, keep=keep).plan(board).kept_rows for keep in (None, 0, 90, 5000)]
     assert kept == [2048, 0, 2048, 8192]
     folder = train("--words", 1500, "--epochs", 0, "--engine", "pipeline")["out"]
-    assert PipelineRequest(Path(folder)).plan(board).letters == 16384
+    assert EngineRequest(Path(folder)).plan(board).letters == 16384

@@ -14,7 +14,7 @@ from nlbp_hdl.formats import Formats
 from nlbp_sim import TANH, Epoch, Network, Patterns, Rule, State
 from nlbp_sim.compiled import FixedModel
 from nlbp_sim.floating import Analog, Circuit, FloatModel, Reference
-from nlbp_sim.generators import key, negative, shuffle, xorshift
+from nlbp_sim.generators import key, shuffle, xorshift
 from nlbp_sim.golden import GoldenModel
 from support.cases import random_case, random_config
 from support.jobs import nettalk_case
@@ -161,8 +161,8 @@ def test_a_shuffle_is_a_permutation(order_key, count):
 def test_a_patterns_sign_does_not_lock_to_it():
     signs = np.zeros((200, 64))
     for epoch in range(200):
-        signs[epoch, shuffle(key(0, "order", epoch), 64)] = negative(
-            xorshift(key(0, "noise", epoch), 64)
+        signs[epoch, shuffle(key(0, "order", epoch), 64)] = (
+            xorshift(key(0, "noise", epoch), 64) >> 31
         )
     assert (abs(signs.mean(axis=0) - 0.5) < 0.15).all()
 

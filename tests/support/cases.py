@@ -37,7 +37,7 @@ class Case:
             now = backend.state()
             return [array.tolist() for array in now.weights + (now.velocities or [])]
 
-        backend.draw(self.seed, [self.bound] * self.network.topology.layers)
+        backend.draw(self.seed, [self.bound] * len(self.network.topology))
         seen = {"drawn weights": state()}
         if self.start:
             backend.load(self.start)
@@ -109,7 +109,7 @@ def random_case(seed: int, config: CoreConfig, patterns: int = 12, widest: int =
         rounding=pick("nearest", "stochastic") if config.stochastic else "nearest",
     )
     rates = (0, 0.5, 0.7, 1.0, 1.5) if wild else (0, 0.05, 0.1, 0.2, 0.3)
-    layers = network.topology.layers
+    layers = len(network.topology)
     epochs = tuple(Epoch(seed, n, tuple(pick(*rates) for _ in range(layers))) for n in range(2))
     reach = config.formats.weight.reach if wild else 1.0
 
@@ -126,7 +126,7 @@ def random_late_case(
 ) -> Case:
     """A feed-forward job with delays, error levels or both. Some delays outlast its epochs."""
     case = random_case(seed, replace(config, recurrent=False, pending_rows=0), patterns, widest)
-    random, layers = np.random.default_rng([seed, 2]), case.network.topology.layers
+    random, layers = np.random.default_rng([seed, 2]), len(case.network.topology)
     delays = np.cumsum(random.integers(1, random.choice([2, 4, 9]), layers))[::-1]
     levels = random.integers(1, MOST_LEVELS + 1, layers) * (random.random(layers) < 0.6)
     if levels.any() and random.random() < 0.2:

@@ -11,7 +11,7 @@ from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
 
 from nlbp.ip.verilog import to_verilog
-from nlbp_hdl.collisions import WithCollisions
+from support.collisions import WithCollisions
 
 BENCHES = Path(__file__).parents[1] / "cocotb"
 

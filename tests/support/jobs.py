@@ -5,7 +5,6 @@ import numpy as np
 from nlbp.boards.driver import Commands, Driver
 from nlbp.data.words.coding import Coding
 from nlbp.data.words.lexicon import embedded_lexicon
-from nlbp_hdl.collisions import WithCollisions
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.device import Device
 from nlbp_hdl.formats import Formats
@@ -13,6 +12,7 @@ from nlbp_sim import TANH, Epoch, Network, Patterns, Rule
 from nlbp_sim.golden import GoldenModel
 from nlbp_sim.virtual import VirtualBoard
 from support.cases import Case
+from support.collisions import WithCollisions
 
 TINY_CORE = CoreConfig(
     Formats(18, 8),

@@ -9,6 +9,7 @@ from nlbp_hdl.core import DeltaCircuit, halved, saturate
 from nlbp_hdl.core.registers import delayed
 from nlbp_hdl.formats import Formats
 from nlbp_sim import NeuronRule
+from nlbp_sim.neuron_rule import FORWARD
 
 
 class Clipped(DeltaCircuit):
@@ -90,8 +91,8 @@ RULES = {name: neuron.gateware(Formats()) for name, neuron in NEURONS.items()}
 
 
 def neuron_of(config):
-    """The whole rule whose circuit an engine is built with, if it has one."""
-    return NEURONS[config.rule.name] if config.rule else None
+    """The whole rule whose circuit an engine is built with, or the built-in one."""
+    return NEURONS[config.rule.name] if config.rule else FORWARD
 
 
 def by_rule(case, name):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nlbp.boards.driver.feeds import inputs_of
-from nlbp.boards.driver.pipeline_fit import pipeline_job
+from nlbp.boards.engines.pipeline_fit import pipeline_job
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.curves import SOFTMAX
 from nlbp_hdl.formats import Formats

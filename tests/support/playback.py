@@ -12,10 +12,10 @@ from amaranth.back import rtlil
 
 from nlbp.boards.bitstream.tools import run_tool
 from nlbp.boards.driver import Commands, Driver
-from nlbp_hdl.collisions import WithCollisions
 from nlbp_hdl.own_rule import rule_identity
 from nlbp_hdl.pipeline.identity import pipeline_identity
 from nlbp_hdl.pipeline.trainer import PipelineTrainer
+from support.collisions import WithCollisions
 from support.jobs import check_case
 
 BENCH = Path(__file__).with_suffix(".v")

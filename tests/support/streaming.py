@@ -42,7 +42,7 @@ def streamed(case, backend, division, passes=3):
         now = backend.state()
         return [array.tolist() for array in now.weights + (now.velocities or [])]
 
-    backend.draw(case.seed, [case.bound] * case.network.topology.layers)
+    backend.draw(case.seed, [case.bound] * len(case.network.topology))
     if case.start:
         backend.load(case.start)
     stream, seen = backend.stream(case.epochs[0].etas), {"predictions": []}

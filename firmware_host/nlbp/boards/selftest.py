@@ -26,9 +26,8 @@ from nlbp_sim.rule import Rule
 
 from .backends import Hardware
 from .driver import Commands, Driver
-from .driver.fit import PLAIN_CORE
-from .driver.pipeline_fit import rule_lack
-from .pipelines import PipelineRequest
+from .engines.pipeline_fit import rule_lack
+from .request import EngineRequest
 
 Trial = Callable[[Backend], list[Reals]]
 
@@ -47,7 +46,7 @@ def self_test(
     board: str | None = None,
     port: str | None = None,
     baud: int | None = None,
-    engine: str = "programmable",
+    engine: str | None = None,
     cycles: int | None = None,
     rule: Named | None = None,
 ) -> list[Check]:
@@ -61,9 +60,8 @@ def self_test(
     with Hardware(backend, board, port, baud, engine, cycles) as hardware:
         own, config = rule_fields(rule or "nlbp")["own"], None
         if backend == "rtl":
-            request, named = PipelineRequest(cycles=cycles, rule=rule), board and load_board(board)
-            pipeline = request.for_engine(engine, named or None)
-            config = pipeline or request.core(named.core if named else PLAIN_CORE)
+            described = load_board(board) if board else None
+            config = EngineRequest(cycles=cycles, rule=rule).engine(engine, described).config
         return list(checks(hardware.connect(config), own and own.having(*GATEWARE_PARTS)))
 
 
@@ -71,9 +69,7 @@ def checks(commands: Commands, own: NeuronRule | None = None) -> Iterator[Check]
     config, compare = commands.config, partial(_compare, commands, own)
     if lack := rule_lack(config.rule, Rule(own=own), config.formats):
         raise NlbpError(f"the board {lack}")
-    if isinstance(config, PipelineConfig):
-        return _pipeline_checks(config, compare)
-    return _core_checks(config, compare)
+    return _CHECKS[type(config)](config, compare)
 
 
 def _compare(
@@ -113,9 +109,14 @@ def _training(network: Network, data: Data) -> tuple[Trial, list[str]]:
         list(backend.train(data, [Epoch(0, number, network.per_layer(0.2)) for number in (1, 2)]))
         return [*drawn, *backend.state().weights[::-1]]
 
-    layers = range(network.topology.layers)
-    names = [f"layer {layer}'s starting weights" for layer in layers]
-    return trained, names + [f"layer {layer}'s learned weights" for layer in reversed(layers)]
+    matrices = _matrix_names(network)
+    names = [f"{name} starting weights" for name in matrices]
+    return trained, names + [f"{name} learned weights" for name in reversed(matrices)]
+
+
+def _matrix_names(network: Network) -> list[str]:
+    matrices = network.topology.matrices
+    return ["the skip path's" if it.skip else f"layer {it.layer}'s" for it in matrices]
 
 
 def _random_data(random: np.random.Generator, config: PipelineConfig) -> Data:
@@ -138,8 +139,13 @@ def _random_data(random: np.random.Generator, config: PipelineConfig) -> Data:
 def _pipeline_checks(config: PipelineConfig, compare: Callable[..., Check]) -> Iterator[Check]:
     """A pipeline takes only its own network, so its tables are tried by random fields."""
     random, topology, weight = np.random.default_rng(0), config.topology, config.formats.weight
-    ragged, data = _ragged(random, config.formats), _random_data(random, config)
-    network = Network(topology.sizes, ragged, None if topology.linear_output else ragged)
+    data = _random_data(random, config)
+    # Each layer has a table of its own.
+    layers = [
+        replace(layer, curve=_ragged(random, config.formats)) if layer.has_table else layer
+        for layer in topology
+    ]
+    network = Network.of(topology.sizes[0], layers)
     rule = Rule(
         cost="squared" if config.nudged_output else "entropic",
         nudge="central" if config.central else "alternating",
@@ -159,7 +165,7 @@ def _pipeline_checks(config: PipelineConfig, compare: Callable[..., Check]) -> I
         backend.draw(0, network.per_layer(4.0))
         return [backend.outputs(data)]
 
-    names = [f"layer {layer}'s words [unit, column]" for layer in range(topology.layers)]
+    names = [f"{name} words [unit, column]" for name in _matrix_names(network)]
     yield compare("weight memory", network, rule, stored, names * 2)
     yield compare("sums and tables", network, rule, predicted, ["the results [pattern, output]"])
     yield compare("training", network, rule, *_training(network, data))
@@ -228,3 +234,9 @@ def _core_checks(config: CoreConfig, compare: Callable[..., Check]) -> Iterator[
     yield compare("training", network, Rule(kind), trained, names)
     if config.pending_rows:
         yield compare("training with momentum", network, Rule(kind, momentum=0.5), trained, names)
+
+
+_CHECKS: dict[type, Callable[..., Iterator[Check]]] = {
+    CoreConfig: _core_checks,
+    PipelineConfig: _pipeline_checks,
+}

@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from nlbp_hdl.boards import load_board
+from nlbp_hdl.boards import Board
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.errors import NlbpError
-from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_sim.virtual import VirtualBoard
 
+from .engines import EngineConfig
 from .link.transports import virtual_device
 
 #: With no board named: a core that can do most jobs.
@@ -34,22 +34,12 @@ _READ_BYTES = 1 << 16
 
 
 def serve(
-    announce: Callable[[str], None],
-    board: str | None = None,
-    tcp: int | None = None,
-    engine: CoreConfig | PipelineConfig | None = None,
+    announce: Callable[[str], None], board: Board | None, tcp: int | None, config: EngineConfig
 ) -> None:
-    """Give `announce` what --port takes, then serve one host after another, for ever.
-
-    The board holds the `engine`, or else its usual programmable core.
-    """
+    """Give `announce` what --port takes, then serve one host after another, for ever."""
     if tcp is None and not hasattr(os, "openpty"):
         raise NlbpError("this system has no pseudo-terminals: use --tcp PORT")
-    if board:
-        description = load_board(board)
-        device = virtual_device(engine or description.core, description.buffer_bytes)
-    else:
-        device = virtual_device(engine or GENERAL_CORE)
+    device = virtual_device(config, board.buffer_bytes) if board else virtual_device(config)
     if tcp is None:
         import tty
 

@@ -6,7 +6,17 @@ from typing import Annotated
 
 import typer
 
-from .engines import Cycles, Delay, EngineName, ErrorLevels, Keep, Sizes, RuleName, RunFolder, Traits
+from .engines import (
+    Cycles,
+    Delay,
+    EngineName,
+    ErrorLevels,
+    Keep,
+    RuleName,
+    RunFolder,
+    Sizes,
+    Traits,
+)
 from .options import AsJson, Baud, BoardName, Port
 
 
@@ -24,7 +34,7 @@ def serve(
         int | None,
         typer.Option(metavar="PORT", min=0, max=65535, help="A loopback port; 0 for any free one."),
     ] = None,
-    engine: EngineName = "programmable",
+    engine: EngineName = None,
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,
@@ -34,15 +44,13 @@ def serve(
     rule: RuleName = None,
 ) -> None:
     """Run the virtual board behind a serial port. The first line is what --port takes."""
-    from nlbp.boards.pipelines import PipelineRequest
+    from nlbp.boards.request import EngineRequest
     from nlbp.boards.serve import GENERAL_CORE, serve
     from nlbp_hdl.boards import load_board
 
-    request = PipelineRequest(run, network, traits, cycles, delay, error_levels, rule, keep)
+    request = EngineRequest(run, network, traits, cycles, delay, error_levels, rule, keep)
     description = load_board(board) if board else None
-    pipeline = request.for_engine(engine, description)
-    core = description.core if description else GENERAL_CORE
-    serve(typer.echo, board, tcp, pipeline or request.core(core))
+    serve(typer.echo, description, tcp, request.engine(engine, description, GENERAL_CORE).config)
 
 
 def selftest(
@@ -50,7 +58,7 @@ def selftest(
     board: BoardName = None,
     port: Port = None,
     baud: Baud = None,
-    engine: EngineName = "programmable",
+    engine: EngineName = None,
     cycles: Cycles = None,
     rule: RuleName = None,
     as_json: AsJson = False,
@@ -59,7 +67,7 @@ def selftest(
     from nlbp.boards.selftest import self_test
 
     tell_link()
-    checks = self_test(backend, board, port, baud, engine.lower(), cycles, rule)
+    checks = self_test(backend, board, port, baud, engine, cycles, rule)
     passed = not any(check.fault for check in checks)
     if as_json:
         typer.echo(json.dumps({"passed": passed, "faults": dict(checks)}))

@@ -13,9 +13,9 @@ from .engines import (
     ErrorLevels,
     Keep,
     LinkName,
-    Sizes,
     RuleName,
     RunFolder,
+    Sizes,
     Traits,
 )
 from .options import AsJson
@@ -36,7 +36,7 @@ def build(
     seeds: Annotated[
         int, typer.Option(min=1, max=100, help="How many seeds to try, if timing is missed.")
     ] = 3,
-    engine: EngineName = "programmable",
+    engine: EngineName = None,
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,
@@ -49,11 +49,12 @@ def build(
 ) -> None:
     """Make a board's bitstream with yosys and nextpnr."""
     from nlbp.boards.bitstream import build_bitstream, default_folder
-    from nlbp.boards.pipelines import PipelineRequest
+    from nlbp.boards.request import EngineRequest
     from nlbp_hdl.boards import load_board
 
-    request = PipelineRequest(run, network, traits, cycles, delay, error_levels, rule, keep)
-    description = request.board(engine, load_board(board).with_link(link))
+    request = EngineRequest(run, network, traits, cycles, delay, error_levels, rule, keep)
+    description = load_board(board).with_link(link)
+    description = request.engine(engine, description).on(description)
     folder = out or default_folder(description.name)
     with tool_progress() as show:
         report = build_bitstream(

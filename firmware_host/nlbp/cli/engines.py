@@ -18,7 +18,14 @@ RunFolder = Annotated[
         metavar="[DIR]", help="A run, whose network is taken.", show_default="203-80-26"
     ),
 ]
-EngineName = Annotated[str, _option("NAME", "programmable, or pipeline: built for one shape.")]
+EngineName = Annotated[
+    str | None,
+    _option(
+        "NAME",
+        "programmable, or pipeline: built for one shape.",
+        "the run's, or programmable if it can run the job",
+    ),
+]
 Cycles = Annotated[
     int | None, _option("N", "The most cycles per pattern.", "the fewest on --board", min=1)
 ]
@@ -38,7 +45,8 @@ Traits = Annotated[
     str | None,
     _option(
         "WORD[,WORD…]",
-        "With --network: text (one-hot letters), linear (output), squared (cost), central (nudge).",
+        "With --network: text (one-hot letters), linear or softmax (outputs), skip, "
+        "squared (cost), central (nudge).",
         False,
     ),
 ]

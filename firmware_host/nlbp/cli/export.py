@@ -45,7 +45,7 @@ def export(
         str | None,
         typer.Option(metavar="BOARD", help="Place and route a run's export on this board's FPGA."),
     ] = None,
-    engine: EngineName = "programmable",
+    engine: EngineName = None,
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,
@@ -56,7 +56,7 @@ def export(
 ) -> None:
     """Write a board's core as Verilog, or a trained network as Verilog or ONNX."""
     import nlbp
-    from nlbp.boards.pipelines import whole_numbers
+    from nlbp.boards.request import whole_numbers
     from nlbp.common.notices import gathered_warnings
     from nlbp.runs.rules import with_rule
 
@@ -67,7 +67,7 @@ def export(
     if count_outside and not onnx:
         raise NlbpError("--count-outside needs --onnx")
     options: dict[str, Any] = {
-        "engine": None if engine.lower() == "programmable" else engine.lower(),
+        "engine": engine and engine.lower(),
         "cycles": cycles,
         "delay": whole_numbers(delay, "--delay"),
         "error_levels": whole_numbers(error_levels, "--error-levels"),
@@ -75,9 +75,10 @@ def export(
         "report": report,
     }
     options = {name: value for name, value in options.items() if value}
-    for name in options if not (folder and verilog) else ():
-        raise NlbpError(f"--{name.replace('_', '-')} needs DIR and --verilog")
-    if lanes and "engine" in options:
+    for name, value in options.items() if not (folder and verilog) else ():
+        if value != "programmable":
+            raise NlbpError(f"--{name.replace('_', '-')} needs DIR and --verilog")
+    if lanes and options.get("engine") == "pipeline":
         raise NlbpError("--lanes is for the programmable core; a pipeline is sized by --cycles")
     written: dict[str, object] = {}
     common: dict[str, Any] = {"count_outside": count_outside, "overwrite": overwrite}
@@ -88,7 +89,7 @@ def export(
         elif run and verilog:
             with tool_progress() as options["progress"]:
                 options |= common | {"onnx": onnx}
-                written = nlbp.export_network(run, verilog, lanes or 4, wishbone, **options)
+                written = nlbp.export_network(run, verilog, lanes, wishbone, **options)
         elif run and onnx:
             written = {"onnx": str(nlbp.export_onnx(run, onnx, **common))}
     _show(written, warnings, as_json)

@@ -49,7 +49,7 @@ def bench(
         bool,
         typer.Option("--equaliser", help="Measure an exported equaliser instead. It is routed."),
     ] = False,
-    engine: EngineName = "programmable",
+    engine: EngineName = None,
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,

@@ -11,7 +11,7 @@ from nlbp_hdl.formats import Reals
 from nlbp_hdl.layers import Dense, Layer, Matrix
 
 from .graph import Graph
-from .trace import INPUTS, Flow, WeightedSums, Trace
+from .trace import INPUTS, Flow, Trace, WeightedSums
 
 OPERATORS: tuple[str, ...] = ("Gemm", "MatMul")
 

@@ -17,7 +17,7 @@ class Form(Protocol):
     OPERATORS: tuple[str, ...]
 
     def read(self, trace: Trace) -> Flow:
-        """What `trace.node` gives: new `WeightedSums` that wait for their curve, or a whole layer."""
+        """What `trace.node` gives: `WeightedSums` that wait for their curve, or a whole layer."""
 
     def fields(self, layer: Layer, weights: Reals, below: Reals, inputs: Reals) -> Reals:
         """h for many rows, from the layer below and the network's inputs."""

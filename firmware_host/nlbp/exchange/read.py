@@ -9,7 +9,7 @@ from .forms import FORMS
 from .graph import NAMED_CURVES
 from .original import PRODUCER, Original
 from .rescale import Rectifier
-from .trace import Flow, WeightedSums, Trace, Traced
+from .trace import Flow, Trace, Traced, WeightedSums
 
 LAYERS = {operator: form for form in FORMS.values() for operator in form.OPERATORS}
 ACTIVATIONS = (*NAMED_CURVES, "LogSoftmax", "Relu", "LeakyRelu")

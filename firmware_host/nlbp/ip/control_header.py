@@ -21,7 +21,7 @@ def control_lines(run: Run) -> list[str]:
     for prefix, layout in ("CONTROL", CONTROL), ("STATE", STATE):
         constants |= {f"{prefix}_{str(name).upper()}": 1 << bit.offset for name, bit in layout}
     constants |= {f"SATURATED_{kind.upper()}": place for place, kind in enumerate(SATURATIONS)}
-    constants |= {"SATURATION_KINDS": len(SATURATIONS), "LAYERS": network.topology.layers}
+    constants |= {"SATURATION_KINDS": len(SATURATIONS), "LAYERS": len(network.topology)}
     constants |= {"MOST_RATE": step.highest, "WEIGHTS": weights}
     constants |= {"SAVE_WORDS": weights + EXTRA_WORDS}
     return [

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from nlbp.boards.bitstream.tools import Progress, silent
-from nlbp.boards.driver.fit import check_fits, scheduled_cycles
-from nlbp.boards.pipelines import NETTALK, check_engine
+from nlbp.boards.engines import Pipeline, Programmable, engine_for
+from nlbp.boards.engines.planning import NETTALK
+from nlbp.boards.engines.programmable import scheduled_cycles
 from nlbp.common.replacing import Output, check_outputs, write_outputs
 from nlbp.data.words.coding import Coding
 from nlbp.exchange.write import onnx_file
@@ -63,7 +64,7 @@ def _nettalk_figures(config: CoreConfig) -> dict[str, Any]:
     """A board's core has no network of its own, so NetTalk's stands in, if that fits."""
     network, inputs = Network(NETTALK.topology.sizes), Inputs(Coding().window, indexed=True)
     try:
-        check_fits(config, network, Rule(), inputs)
+        Programmable(config).check_fits(network, Rule(), inputs, "the core")
     except NlbpError:
         return {}
     return {
@@ -78,11 +79,11 @@ def _nettalk_figures(config: CoreConfig) -> dict[str, Any]:
 def export_network(
     run: Run | Path | str,
     path: Path | str,
-    lanes: int = 4,
+    lanes: int | None = None,
     wishbone: bool = False,
     *,
     rule: Named | None = None,
-    engine: str = "programmable",
+    engine: str | None = None,
     cycles: int | None = None,
     delay: Sequence[int] | None = None,
     error_levels: Sequence[int] | None = None,
@@ -96,12 +97,18 @@ def export_network(
     """Write a module that holds a run's network. Returns the files' names, and its figures.
 
     The keywords are the flags of `nlbp export`. All the files are written, or none.
+    With no `engine` it is the run's own, but `lanes` ask for the programmable core.
     """
     run, path = with_rule(run, rule), Path(path)
     if run.rule.own:
         run.rule.own.having(*GATEWARE_PARTS)
-    check_engine(engine, cycles)
-    board, bus = load_board(report) if report else None, _bus(engine, wishbone, control)
+    late = bool(delay or error_levels)
+    if lanes:
+        engine = engine or Programmable.name
+    elif not (cycles or late or wishbone):
+        engine = engine or run.flags.get("engine")
+    pipelined = engine_for(engine, run.network, cycles, late) is Pipeline
+    board, bus = load_board(report) if report else None, _bus(pipelined, wishbone, control)
     if board and run.formats.weight_bits > board.family.multiplier_bits:
         log.warning(
             "%s multiplies %d bits, so this run's %d-bit weights take more logic, and may take "
@@ -109,12 +116,12 @@ def export_network(
             *(board.name, board.family.multiplier_bits, run.formats.weight_bits),
             board.family.multiplier_bits,
         )
-    if engine == "pipeline":
+    if pipelined:
         design = pipeline_design(run, cycles, board, delay, error_levels, bus)
-    elif delay or error_levels:
+    elif late:
         raise NlbpError("--delay and --error-levels need --engine pipeline")
     else:
-        design = programmable_design(run, lanes, wishbone, bus, board)
+        design = programmable_design(run, lanes or 4, wishbone, bus, board)
 
     beside = {"onnx": onnx_file(run, Path(onnx), count_outside)} if onnx else {}
     if not board:
@@ -147,13 +154,13 @@ def write_design(
     return _write(name, files, overwrite) | figures
 
 
-def _bus(engine: str, wishbone: bool, control: str | None) -> str | None:
-    """A pipeline has control registers by default, and the core only if it is asked."""
+def _bus(default: bool, wishbone: bool, control: str | None) -> str | None:
+    """A pipeline has control registers by `default`, and the core only if it is asked."""
     if control is None:
-        return ("wishbone" if wishbone else "axi-lite") if engine == "pipeline" else None
+        return ("wishbone" if wishbone else "axi-lite") if default else None
     if control not in _CONTROLS:
         raise NlbpError(f"--control must be one of {', '.join(_CONTROLS)}, not {control!r}")
-    if wishbone and control != "wishbone" and (engine == "pipeline" or control != "none"):
+    if wishbone and control != "wishbone" and (default or control != "none"):
         raise NlbpError(f"--wishbone contradicts --control {control}")
     return None if control == "none" else control
 

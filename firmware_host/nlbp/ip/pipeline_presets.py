@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nlbp.boards.pipelines import job_of, plan_for
+from nlbp.boards.engines.planning import job_of, plan_for
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
 from nlbp.training.rates.choices import rates_of, steady_rates

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from amaranth import Cat, Const, Value
 
-from nlbp.boards.driver.fit import needs
+from nlbp.boards.engines.programmable import needs
 from nlbp.runs.rules import core_with
 from nlbp.runs.run import Run
 from nlbp.training.rates.choices import rates_of

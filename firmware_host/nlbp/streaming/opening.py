@@ -86,7 +86,7 @@ def open_stream(
 
 def _late(run: Run, delay: Any, error_levels: Any) -> tuple[Any, Any]:
     """Each layer's delay and levels. None leaves the choice to a pipeline."""
-    layers, rule = run.network.topology.layers, run.rule
+    layers, rule = len(run.network.topology), run.rule
     delays = rule.delays if delay is None else _whole("delay", delay)
     levels = rule.error_levels or (0,) * layers * bool(rule.delays) or None
     if error_levels is not None:

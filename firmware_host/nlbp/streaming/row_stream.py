@@ -18,8 +18,8 @@ from nlbp_hdl.formats import Reals
 from nlbp_hdl.job import SATURATIONS
 from nlbp_sim.backend import EpochReport, StreamingBackend
 from nlbp_sim.network import Network
+from nlbp_sim.pattern_stream import PatternStream
 from nlbp_sim.patterns import Patterns
-from nlbp_sim.stream import Stream as PatternStream
 
 from .line import WindowLine
 from .units import Mask, Units, mask
@@ -62,7 +62,9 @@ class Stream:
         self._run, self._backend, self._stream, self._held = run, backend, stream, held
         self._units, self._series = Units(run.coding), run.coding.series or Series(window=1)
         self._quantities = run.coding.quantities
-        self._line = WindowLine(self._units.nothing, self._series.window, max(self._series.ahead, 0))
+        self._line = WindowLine(
+            self._units.nothing, self._series.window, max(self._series.ahead, 0)
+        )
         self._rows = self._learned = self._clipped = 0
         self._outside = np.zeros(0, np.bool_)
         #: How many more windows will hold the latest row that was clipped.

@@ -75,7 +75,7 @@ def bench(
     schedule = [plan.epoch(number) for number in range(1, epochs + 1)]
 
     note("timing the CPU")
-    peers = _time_peers(plan, plan.engine, schedule, text)
+    peers = _time_peers(plan, schedule, text)
     note(f"simulating {description.name}, with its link")
     per_pattern, seconds = simulate(plan, schedule, description, report.baud)
     if plot and text:
@@ -147,7 +147,8 @@ def table(figures: dict[str, Any]) -> str:
 def _text_for_peers(plan: Plan) -> Text | None:
     """The C loops and the libraries are written for NetTalk's kind of network."""
     data, topology = plan.lessons, plan.run.network.topology
-    suits = topology.layers == 2 and topology.sizes[1] % 16 == 0
+    plain = len(topology) == 2 and not (topology.softmax or topology.skip)
+    suits = plain and topology.sizes[1] % 16 == 0
     return data if suits and isinstance(data, Text) else None
 
 
@@ -158,7 +159,7 @@ def _current_build(board: Board, folder: Path, note: Callable[[str], None]) -> B
     return build_bitstream(board, folder)
 
 
-def _time_peers(plan: Plan, engine: str, schedule: list[Epoch], text: Text | None) -> _Peers:
+def _time_peers(plan: Plan, schedule: list[Epoch], text: Text | None) -> _Peers:
     run, lessons, peers = plan.run, plan.lessons, _Peers()
     fixed = in_pieces(plan, FixedModel(run.network, run.rule, run.formats))
     floating = FloatModel(run.network, Rule())
@@ -177,9 +178,9 @@ def _time_peers(plan: Plan, engine: str, schedule: list[Epoch], text: Text | Non
 
     peers.rates = library_rates(run.network, text) if text else {}
     peers.rates |= whole_run_rates(trainers, schedule, len(lessons))
-    with Hardware("rtl", engine=engine) as hardware:
+    with Hardware("rtl", engine=plan.engine) as hardware:
         run, rule = replace(run, formats=Formats()), run.rule
-        levels = tuple(levels for _, levels in rule.late_layers(run.network.topology))
+        levels = tuple(layer.levels for layer in rule.layers(run.network))
         hardware.settle(run, inputs_of(lessons), rule.delays or None, levels, len(lessons))
         virtual = in_pieces(plan, hardware.open(run, inputs_of(lessons)))
         plan.start(virtual)

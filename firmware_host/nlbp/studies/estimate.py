@@ -48,10 +48,12 @@ def estimate(
         raise NlbpError("there is nothing to estimate with --epochs 0")
     plan = make_plan(settings, Hardware.of(settings))
     boards: dict[str, dict[str, Any]] = {}
+    engine = plan.engine
     for name in names:
         title = load_board(name).name
         try:
             job, board = on_board(settings.replace(board=name), link, plan.data)
+            engine = job.engine  # delays need an engine only on a board
             boards[title] = {"fits": True, "reason": None} | rehearse(job, board, baud)
         except NlbpError as error:
             boards[title] = {"fits": False, "reason": str(error)} | dict.fromkeys(_FIGURES)
@@ -64,7 +66,7 @@ def estimate(
         "recurrent": plan.run.network.recurrent,
         "patterns": patterns,
         "epochs": settings.epochs,
-        "engine": plan.engine,
+        "engine": engine,
         "link": link,
         "boards": boards,
         "fixed": {"patterns_per_second": rate, "seconds": times["fixed"]},

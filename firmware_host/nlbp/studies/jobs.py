@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from nlbp.boards.backends import Hardware
-from nlbp.boards.driver import check_fits
 from nlbp.boards.driver.feeds import inputs_of
+from nlbp.boards.engines import engine_of
 from nlbp.data.datasets import Dataset
 from nlbp.runs.rules import Named, with_rule
 from nlbp.settings.whole import Settings
@@ -39,5 +39,5 @@ def on_board(settings: Settings, link: str, data: Dataset | None = None) -> tupl
     if run.rule.own:
         checked_gateware(run.rule.own.having(), run.formats)
     board = hardware.built(run, inputs)
-    check_fits(board.engine, run.network, run.rule, inputs, board.name)
+    engine_of(board.engine).check_fits(run.network, run.rule, inputs, board.name)
     return plan, board.with_link(link)

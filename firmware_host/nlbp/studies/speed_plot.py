@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nlbp.boards.driver import scheduled_cycles
 from nlbp.boards.driver.feeds import inputs_of
-from nlbp.boards.pipelines import plan_for
+from nlbp.boards.engines.planning import plan_for
+from nlbp.boards.engines.programmable import scheduled_cycles
 from nlbp.training.plan import Plan
 from nlbp_hdl.boards import Board
 from nlbp_hdl.config import CoreConfig

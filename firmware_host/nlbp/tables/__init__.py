@@ -5,4 +5,11 @@ from nlbp.tables.coding import TableCoding, Task
 from nlbp.tables.files import read_table, write_predictions
 from nlbp.tables.table import DataTable
 
-__all__ = ["DataTable", "TableCoding", "Task", "read_table", "table_from_arrays", "write_predictions"]
+__all__ = [
+    "DataTable",
+    "TableCoding",
+    "Task",
+    "read_table",
+    "table_from_arrays",
+    "write_predictions",
+]

@@ -50,7 +50,9 @@ def read_numpy(path: Path, reading: Reading) -> DataTable:
         raise NlbpError(f"{path} is not a NumPy file of numbers or strings: {error}") from None
 
 
-def from_variables(source: str, variables: Mapping[str, NDArray[Any]], reading: Reading) -> DataTable:
+def from_variables(
+    source: str, variables: Mapping[str, NDArray[Any]], reading: Reading
+) -> DataTable:
     """The inputs are the array `x`, or the only block. Failing that, each array is a column."""
     if reading.sheet is not None and variables:
         return _bare(source, variables[reading.choose(source, "variable", list(variables))])
@@ -147,7 +149,9 @@ def _assemble(
     for name, other in others:
         if other != count:
             raise NlbpError(f"{source}: {first!r} has {count} rows, but {name!r} has {other}")
-    return DataTable(columns, np.arange(count), source, aliases, frozenset(outputs), groups, block=True)
+    return DataTable(
+        columns, np.arange(count), source, aliases, frozenset(outputs), groups, block=True
+    )
 
 
 def _is_one_hot(array: NDArray[Any]) -> bool:

@@ -183,7 +183,9 @@ class TableCoding(BaseModel):
         ends = self.series.ends(table, targets)
         return Windows.over(self.encode_rows(table, targets), self.series, ends)
 
-    def windows(self, table: DataTable, complete: bool = False) -> tuple[DataTable, NDArray[np.intp]]:
+    def windows(
+        self, table: DataTable, complete: bool = False
+    ) -> tuple[DataTable, NDArray[np.intp]]:
         """A series' table in time order, and in that the last row of each window to predict from.
 
         With `complete`, windows that lack a value are left out.

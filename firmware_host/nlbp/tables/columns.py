@@ -190,7 +190,9 @@ def warn_of_typos(table: DataTable, name: str, classes: bool) -> None:
         )
 
 
-def fit_inputs(table: DataTable, names: Sequence[str], vocabulary: DataTable) -> list[Scaled | Categories]:
+def fit_inputs(
+    table: DataTable, names: Sequence[str], vocabulary: DataTable
+) -> list[Scaled | Categories]:
     """Scales come from `table`. `vocabulary` gives the categories, and must fit the scales."""
     text = {name for name in names if holds_text(table, name)}
     pixel_scale = _pixel_scale(table, [name for name in names if name not in text])

@@ -23,7 +23,9 @@ REMEDY = "Give --missing drop to leave such rows out, or --missing fill to fill 
 _ROWS_SHOWN = 6
 
 
-def without_codes(table: DataTable, columns: Sequence[str], codes: Sequence[float] | None) -> DataTable:
+def without_codes(
+    table: DataTable, columns: Sequence[str], codes: Sequence[float] | None
+) -> DataTable:
     """The table with these codes made missing. With None, one that seems to hold any is refused."""
     names = list(dict.fromkeys(map(table.find, columns)))
     if codes is None:
@@ -35,7 +37,9 @@ def without_codes(table: DataTable, columns: Sequence[str], codes: Sequence[floa
     return replace(table, columns={**table.columns, **emptied}) if emptied else table
 
 
-def _holding(table: DataTable, names: Sequence[str], codes: Sequence[float]) -> dict[str, np.ndarray]:
+def _holding(
+    table: DataTable, names: Sequence[str], codes: Sequence[float]
+) -> dict[str, np.ndarray]:
     masks = {}
     for name in names if codes else ():
         column = table.columns[name]
@@ -93,7 +97,9 @@ def drop_missing(table: DataTable, names: Sequence[str]) -> DataTable:
     return table.take(~faulty)
 
 
-def usual_values(table: DataTable, names: Sequence[str], rows: np.ndarray) -> dict[str, float | str]:
+def usual_values(
+    table: DataTable, names: Sequence[str], rows: np.ndarray
+) -> dict[str, float | str]:
     """Each column's mean in the marked `rows`, or its commonest category."""
     fills: dict[str, float | str] = {}
     for name in names:

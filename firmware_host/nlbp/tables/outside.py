@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nlbp.tables.coding import INPUT_RANGE, TableCoding
 from nlbp.tables.columns import Scaled
-from nlbp.tables.table import Mask, DataTable, listed
+from nlbp.tables.table import DataTable, Mask, listed
 from nlbp_hdl.errors import NlbpError
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.missing import refuse_missing
-from nlbp.tables.table import Mask, DataTable, numbered, words_of
+from nlbp.tables.table import DataTable, Mask, numbered, words_of
 from nlbp.tables.times import clock_of, is_time
 from nlbp_hdl.errors import NlbpError
 

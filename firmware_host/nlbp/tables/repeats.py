@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlbp.tables.fingerprints import Prints, all_distinct, cell_prints, row_prints
-from nlbp.tables.table import Mask, DataTable
+from nlbp.tables.table import DataTable, Mask
 
 #: A column has levels, and not measurements, with up to this many distinct fractions.
 _LEVELS = 32

@@ -19,6 +19,6 @@ def cycles_per_pattern(plan: Plan, board: Board) -> float:
     if isinstance(lessons, Text) and feed.fits:
         driver.commands.send(Opcode.REPLAY, len(lessons))
     for count, learning in driver.quantiser.stretches(plan.epoch(1).etas, len(lessons)):
-        driver.engine.train(feed.inputs, learning, count)
-        driver.engine.finish()
+        driver.runner.train(feed.inputs, learning, count)
+        driver.runner.finish()
     return rehearsal.cycles / len(lessons)

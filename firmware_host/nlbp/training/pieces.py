@@ -10,9 +10,9 @@ from nlbp.tables.series import Windows, piece_rows, pieces
 from nlbp_hdl.formats import Reals
 from nlbp_sim.backend import Backend, Epoch, EpochReport, State, StreamingBackend
 from nlbp_sim.generators import FIELD_KEY, shuffle
+from nlbp_sim.pattern_stream import PatternStream
 from nlbp_sim.patterns import Data
 from nlbp_sim.rule import Rule
-from nlbp_sim.stream import Stream
 
 if TYPE_CHECKING:
     from .plan import Plan
@@ -66,7 +66,7 @@ class InPieces:
 
     def stream(
         self, etas: Sequence[float], noise_key: int = FIELD_KEY, length: int | None = None
-    ) -> Stream:
+    ) -> PatternStream:
         return self._backend.stream(etas, noise_key, length)
 
     def outputs(self, data: Data) -> Reals:

@@ -122,7 +122,7 @@ def make_plan(
         learned=data.learned if settings.epochs or not run.folder else run.learned,
     )
     if levels and len(levels) == 1:
-        levels *= run.network.topology.layers
+        levels *= len(run.network.topology)
     delays = (begun and begun.config.rule.delays) or settings.delay
     run = replace(run, rule=hardware.settle(run, inputs_of(lessons), delays, levels, len(lessons)))
     schedule = settings.only(Schedule)

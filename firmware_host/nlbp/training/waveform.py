@@ -4,11 +4,8 @@ import tempfile
 from pathlib import Path
 
 from nlbp.boards.driver import Commands, Driver
+from nlbp.boards.engines import EngineConfig, engine_of
 from nlbp.common.replacing import Output, Purpose, beginning, write_outputs
-from nlbp_hdl.config import CoreConfig
-from nlbp_hdl.pipeline.config import PipelineConfig
-from nlbp_hdl.pipeline.trainer import PipelineTrainer
-from nlbp_hdl.trainer import Trainer
 from nlbp_sim.virtual import VirtualBoard
 
 from .plan import Plan
@@ -18,7 +15,7 @@ PATTERNS = 4
 _VCD = Purpose("a waveform of nlbp", beginning(rb"\$timescale 1 ns \$end\n\$scope module top "))
 
 
-def write_waveform(plan: Plan, config: CoreConfig | PipelineConfig, path: Path) -> None:
+def write_waveform(plan: Plan, config: EngineConfig, path: Path) -> None:
     overwrite = bool(plan.run.settings.get("overwrite"))
     _VCD.check(path, overwrite)
     with tempfile.TemporaryDirectory() as folder:
@@ -26,10 +23,9 @@ def write_waveform(plan: Plan, config: CoreConfig | PipelineConfig, path: Path) 
         write_outputs([Output(path, recorded.read_bytes(), _VCD)], overwrite)
 
 
-def _record(plan: Plan, config: CoreConfig | PipelineConfig, path: Path) -> None:
+def _record(plan: Plan, config: EngineConfig, path: Path) -> None:
     """It comes from a board of its own, because one that can show its signals is slow."""
-    trainer = Trainer if isinstance(config, CoreConfig) else PipelineTrainer
-    with VirtualBoard(trainer, config, waveform=path) as board:
+    with VirtualBoard(engine_of(config).trainer, config, waveform=path) as board:
         driver = Driver(Commands(board), plan.run.network, plan.run.rule)
         plan.start(driver)
         while not board.idle:

@@ -7,7 +7,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf, ValidationError, field_validator, model_validator
+from pydantic import (
+    Field,
+    InstanceOf,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from ..config import CoreConfig
 from ..errors import NlbpError
@@ -154,7 +160,7 @@ class Board(Section):
     #: The clock asked for. `clock_hz` is the one that the PLL makes.
     clock_mhz: Megahertz
     #: Further clock domains, by name, for a device that has them. Each takes a PLL.
-    clocks_mhz: dict[Domain, Megahertz] = {}
+    clocks_mhz: dict[Domain, Megahertz] = Field(default_factory=dict)
     #: The serial bridge, if it is one of `BRIDGES`. A rate that it cannot make is refused.
     bridge: str | None = None
     #: The fastest rate of the board's serial bridge.

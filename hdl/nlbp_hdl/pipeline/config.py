@@ -221,6 +221,8 @@ class PipelineConfig(PipelineJob):
 
     #: Its neurons are always the non-linear ones.
     backprop: ClassVar[bool] = False
+    #: It learns so fast that a slow CRC would hold it up.
+    quick_crc: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         for holds, demand in self._demands():
@@ -271,6 +273,11 @@ class PipelineConfig(PipelineJob):
     def rule_latency(self) -> int:
         """The cycles that a δ takes beyond those of the built-in rules."""
         return self.rule.nudge_latency + self.rule.delta_latency if self.rule else 0
+
+    @property
+    def room_for_rows(self) -> int:
+        """In patterns."""
+        return self.kept_rows
 
     @property
     def job(self) -> PipelineJob:

@@ -47,7 +47,7 @@ def learn(
     learns: Any,
     predictions: Any,
 ) -> None:
-    """A sweep for each pattern of a `Part`. With no draws, it only predicts.
+    """A sweep for each pattern of a `Portion`. With no draws, it only predicts.
 
     With a draw but no patterns, it finishes those in flight and brings every lazy row up to date.
     """

@@ -11,10 +11,10 @@ from nlbp_hdl.job import SATURATIONS, Learning
 from nlbp_hdl.layers import Matrix
 from nlbp_sim.generators import FIELD_KEY
 from nlbp_sim.model import AnyArithmetic, Model, Values
+from nlbp_sim.pattern_stream import PatternStream, Portion
 from nlbp_sim.patterns import Data, Patterns
 from nlbp_sim.quantise import Numbers
 from nlbp_sim.reports import EpochReport
-from nlbp_sim.stream import Part, Stream
 
 from .memory import LINEAR, SOFTMAX, TABLE, Memory
 
@@ -27,7 +27,11 @@ class CompiledModel(Model):
     """`job` and each of `layers` are what its arithmetic adds to the `Memory`."""
 
     def __init__(
-        self, numbers: Numbers, core: AnyArithmetic, job: dict[str, Any], layers: list[dict[str, Any]]
+        self,
+        numbers: Numbers,
+        core: AnyArithmetic,
+        job: dict[str, Any],
+        layers: list[dict[str, Any]],
     ) -> None:
         # Only now is numba needed.
         from . import loops
@@ -57,18 +61,18 @@ class CompiledModel(Model):
 
     def stream(
         self, etas: Sequence[float], noise_key: int = FIELD_KEY, length: int | None = None
-    ) -> Stream:
+    ) -> PatternStream:
         return _CompiledStream(self, etas, noise_key, length)
 
     def outputs(self, data: Data) -> Reals:
         self.finish_stream()
         data.patterns.check(self.stack[0].inputs, self.stack[-1].units)
         outputs = np.empty((len(data), self.stack[-1].units))
-        part = Part.nothing(0)._replace(rows=np.arange(len(data)), predictions=outputs)
+        part = Portion.nothing(0)._replace(rows=np.arange(len(data)), predictions=outputs)
         self.sweep(data.patterns, part)
         return outputs
 
-    def sweep(self, patterns: Patterns | None, part: Part) -> None:
+    def sweep(self, patterns: Patterns | None, part: Portion) -> None:
         arrays = self._nothing if patterns is None else self._arrays(patterns)
         self._loops.learn(self.memory.job, *arrays, *part)
 
@@ -107,7 +111,7 @@ class CompiledModel(Model):
         return self.memory.views(matrix)[-1]
 
 
-class _CompiledStream(Stream[Learning]):
+class _CompiledStream(PatternStream[Learning]):
     _owner: CompiledModel
 
     def __init__(
@@ -136,11 +140,11 @@ class _CompiledStream(Stream[Learning]):
     def _shrink(self, shares: Sequence[float], draw: int) -> None:
         self._owner.shrink(shares, draw)
 
-    def _take(self, data: Data, part: Part) -> None:
+    def _take(self, data: Data, part: Portion) -> None:
         self._owner.sweep(data.patterns, part)
 
     def _settle(self, draw: int) -> None:
-        self._owner.sweep(None, Part.nothing(self._since)._replace(draws=np.array([draw])))
+        self._owner.sweep(None, Portion.nothing(self._since)._replace(draws=np.array([draw])))
         self._random = int(self._owner.job["random"])
 
     def _count(self) -> EpochReport:

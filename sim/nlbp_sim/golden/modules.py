@@ -14,7 +14,7 @@ from nlbp_hdl.curves import (
 )
 from nlbp_hdl.formats import NOISE_BITS, Fixed, Formats, Integers
 
-from ..neuron_rule import CENTRAL, FORWARD, NeuronRule
+from ..neuron_rule import FORWARD, NeuronRule
 
 _SIGNAL = Formats().signal
 
@@ -59,11 +59,7 @@ class Arithmetic:
         return self.saturate(stored + total, self.formats.signal, "nudge")
 
     def neuron_delta(
-        self,
-        entries: Integers,
-        field: Integers,
-        error: Integers,
-        rule: NeuronRule = FORWARD
+        self, entries: Integers, field: Integers, error: Integers, rule: NeuronRule = FORWARD
     ) -> Integers:
         """δ by `rule`. The built-in one is g(h + ε) − g(h) (eq. 24)."""
 

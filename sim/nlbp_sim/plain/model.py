@@ -12,10 +12,10 @@ from nlbp_hdl.layers import Dense, Layer, Matrix
 
 from ..generators import FIELD_KEY
 from ..model import AnyArithmetic, Model, Values
+from ..pattern_stream import PatternStream, Portion
 from ..patterns import Data, Patterns
 from ..quantise import Numbers
 from ..reports import EpochReport
-from ..stream import Part, Stream
 from .dense import DenseSums
 from .sums import Flight, Step, Sums
 
@@ -41,7 +41,7 @@ class PlainModel(Model):
 
     def stream(
         self, etas: Sequence[float], noise_key: int = FIELD_KEY, length: int | None = None
-    ) -> Stream:
+    ) -> PatternStream:
         return _PlainStream(self, etas, noise_key, length)
 
     def outputs(self, data: Data) -> Reals:
@@ -234,7 +234,7 @@ def _noise(matrix: Matrix, columns: Integers, step: Step) -> Integers | None:
     return (step.noise + place) % (1 << NOISE_BITS)
 
 
-class _PlainStream(Stream[Learning]):
+class _PlainStream(PatternStream[Learning]):
     """What happens between one pattern and the next: releases, and weight decay."""
 
     _owner: PlainModel
@@ -251,7 +251,7 @@ class _PlainStream(Stream[Learning]):
     def _shrink(self, shares: Sequence[float], draw: int) -> None:
         self._owner.shrink(shares, draw)
 
-    def _take(self, data: Data, part: Part) -> None:
+    def _take(self, data: Data, part: Portion) -> None:
         model, learning = self._owner, self._rates
         for place, row in enumerate(part.rows):
             step = Step(learning, int(part.draws[place]))

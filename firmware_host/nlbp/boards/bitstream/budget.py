@@ -1,11 +1,9 @@
 """A netlist must hold what the engine's configuration implies, and no more than the part has."""
 
 from nlbp_hdl.boards import Board
-from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.errors import NlbpError
-from nlbp_hdl.pipeline.config import PipelineConfig
-from nlbp_hdl.pipeline.cost import pipeline_cost
 
+from ..engines import engine_of
 from .synthesis import Resources
 
 _SPRAM_BITS = 256 * 1024
@@ -19,27 +17,11 @@ def specified(board: Board) -> dict[str, int]:
 
 
 def too_large(board: Board, name: str, used: int, remedy: str = "") -> NlbpError:
-    is_pipeline = isinstance(board.engine, PipelineConfig)
-    remedy = remedy or ("ask for more --cycles" if is_pipeline else "make the board's core smaller")
+    remedy = remedy or engine_of(board.engine).if_too_large
     return NlbpError(
         f"the design takes {used} {name}, but the {board.fpga.device} has "
         f"{getattr(board.fpga, name)}; {remedy}"
     )
-
-
-def _core_needs(core: CoreConfig) -> tuple[int, int]:
-    multipliers, formats = core.lanes * core.multipliers, core.formats
-    if core.hard_multipliers is not None:
-        multipliers = min(multipliers, core.hard_multipliers)
-    lane = core.rows * formats.weight.width + core.pending_rows * formats.pending.width
-    return multipliers, core.lanes * lane
-
-
-def _pipeline_needs(config: PipelineConfig, buffer_bytes: int) -> tuple[int, int]:
-    # Very shallow weights are rightly built from flip-flops.
-    deep = [layer for layer in config.layers if layer.depth > 2]
-    weights = sum(layer.depth * layer.block.rows * layer.block.columns for layer in deep)
-    return pipeline_cost(config, buffer_bytes).multipliers, weights * config.formats.weight.width
 
 
 def check_room(board: Board, resources: Resources, remedy: str = "") -> None:
@@ -58,11 +40,7 @@ def check_multipliers(what: str, needed: int, resources: Resources) -> None:
 
 def check_resources(board: Board, resources: Resources) -> None:
     check_room(board, resources)
-    engine = board.engine
-    if isinstance(engine, PipelineConfig):
-        multipliers, needed = _pipeline_needs(engine, board.buffer_bytes)
-    else:
-        multipliers, needed = _core_needs(engine)
+    multipliers, needed = engine_of(board.engine).cost(board.buffer_bytes)
     check_multipliers("the core", multipliers, resources)
 
     held = (

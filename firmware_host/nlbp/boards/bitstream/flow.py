@@ -15,7 +15,6 @@ from filelock import FileLock, Timeout
 
 from nlbp.common.writing import write_whole
 from nlbp_hdl.boards import DEFAULT_BAUD, Board, load_board
-from nlbp_hdl.boards.description import PipelineBoard
 from nlbp_hdl.boards.families.family import TOP
 from nlbp_hdl.boards.families.gowin_adders import mend_adders
 from nlbp_hdl.boards.platforms import make_platform
@@ -23,11 +22,12 @@ from nlbp_hdl.boards.pll import MHZ, fastest_within
 from nlbp_hdl.boards.top import BoardTop
 from nlbp_hdl.errors import NlbpError
 
+from ..engines import engine_of
 from .budget import check_resources, specified, too_large
 from .floorplan import pin_tiles
 from .folder import PRODUCTS, claim
 from .pads import place_pads
-from .report import REPORT, BuildReport, PipelineFacts, default_folder, file_digest
+from .report import REPORT, BuildReport, default_folder, file_digest
 from .routing import pack, place_and_route
 from .synthesis import run_yosys, without_brackets, yosys_inputs
 from .timing import slowest_path
@@ -143,8 +143,7 @@ def build_bitstream(
         "available": specified(board),
         "tools": design.tools,
     }
-    if isinstance(board, PipelineBoard):
-        figures |= {"engine": "pipeline", "pipeline": PipelineFacts.of(board.engine)}
+    figures |= engine_of(board.engine).facts
 
     claim(folder)
     try:
@@ -222,7 +221,7 @@ def _missed(
     board: Board, domain: str, fmax_hz: float, folder: Path, figures: dict[str, Any]
 ) -> NlbpError:
     setting, path = board.plls.get(domain), figures["critical_path"]
-    key = "pipeline.clock_mhz" if isinstance(board, PipelineBoard) else "clock_mhz"
+    key = engine_of(board.engine).clock_key
     advice = "try more --seeds"
     limits = board.family.pll_limits
     # USB's clocks cannot be changed.

@@ -2,12 +2,11 @@
 
 import hashlib
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from nlbp_hdl.errors import NlbpError
-from nlbp_hdl.pipeline.config import PipelineConfig
 
 REPORT = "report.json"
 
@@ -38,17 +37,6 @@ class PipelineFacts(BaseModel):
     blocks: tuple[tuple[int, int], ...]
     #: The most that it can replay.
     kept_patterns: int = 0
-
-    @classmethod
-    def of(cls, config: PipelineConfig) -> Self:
-        return cls(
-            network=str(config.topology),
-            cycles_per_pattern=config.period,
-            delays=config.delays,
-            error_levels=config.levels,
-            blocks=config.blocks,
-            kept_patterns=config.letters or config.kept_rows,
-        )
 
 
 class BuildReport(BaseModel):

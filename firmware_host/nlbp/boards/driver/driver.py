@@ -7,63 +7,27 @@ import numpy as np
 
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Integers, Reals
-from nlbp_hdl.pipeline.config import PipelineConfig
-from nlbp_hdl.program.compiler import Inputs
-from nlbp_hdl.protocol import COUNT_BITS, Region
+from nlbp_hdl.protocol import COUNT_BITS
 from nlbp_sim.backend import Epoch, EpochReport, State
 from nlbp_sim.generators import FIELD_KEY, from_stream, key, shuffle, to_stream, xorshift
-from nlbp_sim.network import Network
 from nlbp_sim.patterns import Data, Text
-from nlbp_sim.quantise import Quantiser
-from nlbp_sim.rule import Rule
-from nlbp_sim.stream import Streams
 
-from .commands import Commands
+from .chip import Chip
+from .chip_stream import ChipStream, ReplayedStream
 from .feeds import Feed, inputs_of
-from .fit import check_fits
-from .programs import Programs
-from .replayed import ReplayedStream
-from .stream import DriverStream
-from .tasks import Tasks
 
 MOST_PATTERNS = (1 << COUNT_BITS) - 1
 #: Replayed epochs that are queued beyond the one whose report is awaited.
 _EPOCHS_AHEAD = 64
-#: Results that one RUN may give, which bounds the memory that they take on their way.
-_RESULTS_AT_ONCE = 1 << 20
 
 
-class Driver(Streams):
+class Driver(Chip):
     """The `Backend` of both the virtual board and a real one, with either engine."""
-
-    def __init__(self, commands: Commands, network: Network, rule: Rule) -> None:
-        self.commands, self.config = commands, commands.config
-        self.network, self.rule = network, rule
-        self.engine: Programs | Tasks
-        if isinstance(self.config, PipelineConfig):
-            self.check(Inputs(1, alphabet=self.config.alphabet), learns=False)
-            self.engine = Tasks(commands, self.config)
-        else:
-            self.check(Inputs(1), learns=False)
-            self.engine = Programs(commands, self.config, network.topology)
-        self.quantiser = quantiser = Quantiser(network, rule, self.config.formats)
-        self._matrices = network.topology.matrices
-        if network.topology.layers > 1:
-            commands.write(Region.HIDDEN_TABLE, quantiser.table(network.activation))
-        if network.output:
-            commands.write(Region.OUTPUT_TABLE, quantiser.table(network.output))
-        if rule.momentum:
-            commands.write(Region.DECAY, quantiser.decay)
-        commands.set(
-            midpoint=quantiser.midpoint,
-            tolerance=quantiser.tolerance,
-            iterations=network.iterations - 1,
-        )
 
     def draw(self, seed: int, bounds: Sequence[float]) -> None:
         self.finish_stream()
         self._seed(key(seed, "weights"))
-        self.engine.draw(self.quantiser.bounds(bounds))
+        self.runner.draw(self.quantiser.bounds(bounds))
         self._stop_momentum()
 
     def load(self, state: State) -> None:
@@ -127,38 +91,25 @@ class Driver(Streams):
 
     def stream(
         self, etas: Sequence[float], noise_key: int = FIELD_KEY, length: int | None = None
-    ) -> DriverStream:
-        return DriverStream(self, etas, noise_key, length)
+    ) -> ChipStream:
+        return ChipStream(self, etas, noise_key, length)
 
     def outputs(self, data: Data) -> Reals:
         rows = np.empty((len(data), self.network.sizes[-1]))
         feed = self._replay_for_outputs(data) or self._feed(data, 0)
         for start in range(0, len(data), self.predictions_at_once):
             order = np.arange(start, min(start + self.predictions_at_once, len(data)))
-            self.engine.predict(feed.inputs, len(order))
+            self.runner.predict(feed.inputs, len(order))
             if not feed.stored:
                 feed.stream(order)
             rows[order] = self.predictions(len(order))
         return rows
-
-    @property
-    def predictions_at_once(self) -> int:
-        return max(1, _RESULTS_AT_ONCE // self.engine.prediction_words)
-
-    def predictions(self, count: int) -> Reals:
-        """Those of one RUN."""
-        words = self.engine.prediction_words
-        codes = self.commands.results(count * words).reshape(-1, words)
-        return self.config.formats.signal.decode(codes[:, : self.network.sizes[-1]])
 
     def close(self) -> None:
         try:
             self.finish_stream()
         finally:
             self.commands.channel.close()
-
-    def check(self, inputs: Inputs, learns: bool) -> None:
-        check_fits(self.config, self.network, self.rule, inputs, "the board", learns)
 
     def _feed(self, data: Data, targets: int) -> Feed:
         self.finish_stream()
@@ -185,9 +136,7 @@ class Driver(Streams):
         if feed.packed != commands.kept:
             return None
         feed.stored = True
-        if isinstance(self.config, PipelineConfig):
-            # A core takes a pattern's targets and ignores them. A pipeline must be given none.
-            commands.set(targets=0)
+        self.runner.withhold_targets()
         feed.replay(in_order=True)
         return feed
 
@@ -199,10 +148,10 @@ class Driver(Streams):
         else:
             order = np.arange(patterns) if in_order else shuffle(epoch.order_key, patterns)
         for count, learning in self.quantiser.stretches(epoch.etas, patterns):
-            self.engine.train(feed.inputs, learning, count)
+            self.runner.train(feed.inputs, learning, count)
             if not feed.stored:
                 feed.stream(order[done : done + count])
-            self.engine.finish()
+            self.runner.finish()
             done += count
 
     def _report(self) -> EpochReport:
@@ -214,15 +163,17 @@ class Driver(Streams):
 
     def _stop_momentum(self) -> None:
         if self.rule.pending:
-            self.engine.stop_momentum()
+            self.runner.stop_momentum()
 
     def _write(self, matrices: list[Integers], velocities: bool) -> None:
-        self.engine.write(velocities)
-        for matrix, codes in zip(self._matrices, matrices, strict=True):
+        self.runner.write(velocities)
+        for matrix, codes in zip(self.network.topology.matrices, matrices, strict=True):
             self.commands.send_weights(to_stream(matrix, codes))
 
     def _read(self, velocities: bool) -> list[Integers]:
-        self.engine.read(velocities)
-        sizes = [matrix.units * matrix.columns for matrix in self._matrices]
+        self.runner.read(velocities)
+        sizes = [matrix.units * matrix.columns for matrix in self.network.topology.matrices]
         streams = np.split(self.commands.results(sum(sizes)), np.cumsum(sizes)[:-1])
-        return [from_stream(*pair) for pair in zip(self._matrices, streams, strict=True)]
+        return [
+            from_stream(*pair) for pair in zip(self.network.topology.matrices, streams, strict=True)
+        ]

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from nlbp_hdl.formats import Integers
-from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.program.compiler import Inputs
 from nlbp_hdl.protocol import BOOK_SIZE, LETTER, MOST_FIELDS, Opcode, Region
 from nlbp_sim.patterns import Data, Text
 
-from .commands import Commands
-from .packing import Packed, pack
+from ..engines import engine_of
+from ..engines.commands import Commands
+from ..engines.packing import Packed
 
 #: Bytes of patterns that are put into one command, and so held in memory at once.
 _CHUNK_BYTES = 1 << 18
@@ -32,11 +32,8 @@ class Feed:
     def __init__(self, commands: Commands, data: Data, targets: int) -> None:
         self._commands, self._data, self._targets = commands, data, targets
         self._signal = signal = commands.config.formats.signal
-        self._is_pipeline = isinstance(commands.config, PipelineConfig)
-        self.inputs = inputs_of(data)
-        if self._is_pipeline and not isinstance(data, Text):
-            # A dense synapse sweeps every column, so it is given the zeros too.
-            self.inputs = Inputs(data.inputs)
+        self._engine = engine_of(commands.config)
+        self.inputs = self._engine.as_fed(inputs_of(data), data.inputs)
         commands.set(inputs=self.inputs.length, indexed=self.inputs.indexed, targets=targets)
         commands.set_mode()
         #: Whether the chip holds the patterns, and can replay them.
@@ -70,13 +67,11 @@ class Feed:
     @cached_property
     def packed(self) -> Packed | None:
         """Patterns of numbers as the chip would keep them, if they fit."""
-        room, words = self._commands.room_for_rows, self.inputs.length << self.inputs.indexed
+        room, words = self._commands.config.room_for_rows, self.inputs.length << self.inputs.indexed
         if not 0 < len(self._data) <= room or words + self._targets > MOST_FIELDS:
             return None
         chunks = [units for _, units in self._chunks(np.arange(len(self._data)))]
-        packed = pack(np.vstack(chunks).view("<i2"), words, overlapping=not self._is_pipeline)
-        # A pipeline's room is in patterns, and a core's in packed words.
-        return packed if packed and (self._is_pipeline or packed.size <= room) else None
+        return self._engine.packed(np.vstack(chunks).view("<i2"), words)
 
     def replay(self, in_order: bool = False) -> None:
         """Have the chip give each stored pattern once, to the RUNs that follow."""

@@ -3,17 +3,17 @@
 from collections import deque
 from typing import NamedTuple
 
+from amaranth.utils import ceil_log2
+
 from nlbp.boards.link.hosts import TICK, Host
 from nlbp.boards.link.session import longest_payload
-from nlbp_hdl import protocol
 from nlbp_hdl.boards import Board
-from nlbp_hdl.own_rule import rule_identity
-from nlbp_hdl.pipeline.config import PipelineConfig, folds
-from nlbp_hdl.pipeline.identity import pipeline_identity
+from nlbp_hdl.pipeline.config import folds
 from nlbp_hdl.protocol import HEADER, Opcode
 
-from .commands import Commands
-from .durations import Duration, duration
+from ..engines import engine_of
+from ..engines.commands import Commands
+from ..engines.durations import Duration
 
 #: The cycles in which a device takes or gives a byte, by whether its CRC is a quick one.
 _BYTE_CYCLES = {False: 11, True: 4}
@@ -33,8 +33,8 @@ class Rehearsal:
 
     def __init__(self, board: Board, baud: int) -> None:
         self._host, self._cycle = Host.of(board, baud), 1 / board.clock_hz
-        self._engine = engine = board.engine
-        self._byte = _BYTE_CYCLES[isinstance(engine, PipelineConfig)] * self._cycle
+        self._engine = engine_of(board.engine)
+        self._byte = _BYTE_CYCLES[board.engine.quick_crc] * self._cycle
         #: The host's clock, and the cycles that the engine has counted.
         self.seconds = self.cycles = 0.0
         #: When the last reply that was read had been made.
@@ -44,7 +44,7 @@ class Rehearsal:
         self._unsent: list[_Command] = []
         #: When each reply begins to be made, and ends.
         self._replies: deque[tuple[float, float]] = deque()
-        self._identity, self._replayed, self._pattern_seconds = b"", 0, 0.0
+        self._identity, self._tries, self._pattern_seconds = b"", 0.0, 0.0
         for size in _OPENING_BYTES:
             self._unsent.append(_Command(Opcode.REPORT, size, None))
             self.read(size)
@@ -54,13 +54,14 @@ class Rehearsal:
         opcode, _, address, count = HEADER.unpack_from(data)
         run = None
         if opcode == Opcode.RUN:
-            run = duration(self.commands, count, address, self._replayed)
+            run = self._engine.duration(self.commands, count, address, self._tries)
             self.cycles += run.working
         elif opcode in (Opcode.REPLAY, Opcode.VALUES, Opcode.WINDOWS):
-            self._replayed = count * (opcode == Opcode.REPLAY)
+            replayed = count * (opcode == Opcode.REPLAY)
+            self._tries = (1 << ceil_log2(replayed)) / replayed if replayed else 0.0
         self._unsent.append(_Command(opcode, len(data), run))
         if opcode == Opcode.IDENTIFY:
-            self._identity = self._identify(more=address == 1)
+            self._identity = self._engine.identity(more=address == 1)
             self._await(len(self._identity))
 
     def read(self, count: int) -> bytes:
@@ -72,13 +73,6 @@ class Rehearsal:
 
     def close(self) -> None:
         pass
-
-    def _identify(self, more: bool) -> bytes:
-        engine = self._engine
-        if isinstance(engine, PipelineConfig):
-            return rule_identity(engine.rule) + pipeline_identity(engine)
-        first, *rest = rule_identity(engine.rule) + protocol.identity(engine)
-        return bytes([first ^ protocol.KEEPS_ROWS * (more and engine.keeps_rows), *rest])
 
     def _await(self, count: int) -> None:
         self._send()

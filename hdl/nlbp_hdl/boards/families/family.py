@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from amaranth import Instance, Module, Signal, Value, signed
 
 from ...core.registers import register
 from ...errors import NlbpError
-from ..pll import PllLimits, PllSetting
 from ..fpga import Fpga
+from ..pll import PllLimits, PllSetting
 
 #: The stem of every file that the tools make, and the name of the top module.
 TOP = "nlbp"

@@ -4,14 +4,14 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from amaranth import ClockSignal, Const, Instance, Value, vendor
 
+from ..fpga import Fpga
 from ..pll import MHZ, PllLimits, PllSetting
 from .family import TOP, Allowances, Block, Family, Tool, one_of
 from .gowin_adders import check_adders, mend_adders
-from ..fpga import Fpga
 
 _LUT4_MAP = "lut4_map.v"
 #: Apicula's database for each device. An R adds an SDRAM to the package, and not to the die.

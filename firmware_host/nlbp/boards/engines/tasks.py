@@ -62,6 +62,9 @@ class Tasks:
     def stop_momentum(self) -> None:
         pass
 
+    def withhold_targets(self) -> None:
+        self._commands.set(targets=0)
+
     def predict(self, inputs: Inputs, count: int) -> None:
         self._commands.run(count, Task.PREDICT)
 

@@ -59,6 +59,9 @@ class Programs:
     def stop_momentum(self) -> None:
         self._run(self._compiler.stop_momentum())
 
+    def withhold_targets(self) -> None:
+        """Before a replay that only predicts. The core takes targets, and ignores them."""
+
     def predict(self, inputs: Inputs, count: int) -> None:
         self._run(self._compiler.predict(inputs), count)
 

@@ -63,14 +63,6 @@ class Commands:
             core = replace(core, keeps_rows=bool(flags & protocol.KEEPS_ROWS))
         return replace(core, rule=rule)
 
-    @property
-    def room_for_rows(self) -> int:
-        """The patterns that a pipeline can keep, or the packed words that a core can."""
-        config = self.config
-        if isinstance(config, PipelineConfig):
-            return config.kept_rows
-        return config.letters * config.keeps_rows
-
     def send(
         self,
         opcode: Opcode,
@@ -124,7 +116,7 @@ class Commands:
 
     def set_mode(self, **flags: bool) -> None:
         """With none of `MODE`'s flags, patterns are streamed and a replay is of text."""
-        if self.room_for_rows:
+        if self.config.room_for_rows:
             mode = sum(flags.get(name, False) << bit for bit, name in enumerate(protocol.MODE))
             self.write(Region.PACKING, {Packing.MODE: mode})
 

@@ -5,8 +5,6 @@ from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
-from amaranth.utils import ceil_log2
-
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.core.passes import PASS_WORDS, Destination, Pass, Then, decode
 from nlbp_hdl.job import SHUFFLE_ROUNDS
@@ -30,12 +28,10 @@ class Duration(NamedTuple):
     replies: bool = False
 
 
-def duration(commands: Commands, patterns: int, entry: int, replayed: int) -> Duration:
-    """Of a RUN, during a replay of so many patterns, or of none. Relaxations never settle early."""
-    config = commands.config
-    tries = (1 << ceil_log2(replayed)) / replayed if replayed else 0
-    if isinstance(config, PipelineConfig):
-        return _of_task(config, Task(entry), patterns, tries)
+def of_program(
+    config: CoreConfig, commands: Commands, patterns: int, entry: int, tries: float
+) -> Duration:
+    """Relaxations never settle early."""
     passes = [*_program(commands, config, entry)]
     batches = folds(patterns, commands.register("batch") + 1)
     working, times, repeats = 0, patterns, 1
@@ -45,7 +41,7 @@ def duration(commands: Commands, patterns: int, entry: int, replayed: int) -> Du
         repeats = 1 if one.then == Then.REPEAT_UNTIL_SETTLED else repeats
         times = batches if one.then == Then.FINISH_UNLESS_BATCH_ENDS else times
     takes_patterns, whole = passes[0][0].takes_pattern, float(working)
-    if takes_patterns and replayed:
+    if takes_patterns and tries:
         is_text = not commands.word(Region.PACKING, Packing.MODE)
         feeding = _spelling(commands) if is_text else _unpacking(commands)
         whole = max(whole, patterns * max(feeding, tries * (SHUFFLE_ROUNDS + 2) + 1))
@@ -55,7 +51,7 @@ def duration(commands: Commands, patterns: int, entry: int, replayed: int) -> Du
     return Duration(working, whole, takes_patterns, replies)
 
 
-def _of_task(config: PipelineConfig, task: Task, patterns: int, tries: float) -> Duration:
+def of_task(config: PipelineConfig, task: Task, patterns: int, tries: float) -> Duration:
     if task in (Task.DRAW, Task.WRITE, Task.READ):
         each = sum(holder.weights * holder.pace for holder in holders(config))
         return Duration(0, each, replies=task == Task.READ)

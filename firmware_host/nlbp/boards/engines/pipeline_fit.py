@@ -14,7 +14,16 @@ from nlbp_sim.quantise import Quantiser
 from nlbp_sim.rule import Rule, listed
 
 
+def offers(network: Network, rule: Rule) -> bool:
+    return not _lacking(network, rule)
+
+
 def check_offered(network: Network, rule: Rule) -> None:
+    if lack := _lacking(network, rule):
+        raise NlbpError(f"the pipeline has no {lack}: leave that out, or use --engine programmable")
+
+
+def _lacking(network: Network, rule: Rule) -> str | None:
     wanted = {
         "momentum": rule.momentum > 0,
         "batches": rule.batch > 1,
@@ -23,16 +32,13 @@ def check_offered(network: Network, rule: Rule) -> None:
         "stochastic rounding of its weights": rule.rounding == "stochastic",
         "ordinary neuron": rule.kind == "backprop",
     }
-    for feature in filter(wanted.get, wanted):
-        raise NlbpError(
-            f"the pipeline has no {feature}: leave that out, or use --engine programmable"
-        )
+    return next(filter(wanted.get, wanted), None)
 
 
 def pipeline_job(network: Network, rule: Rule, formats: Formats, inputs: Inputs) -> PipelineJob:
     check_offered(network, rule)
     nudged = Quantiser(network, rule, formats).nudged_output
-    has_delta = nudged or network.topology.layers > 1
+    has_delta = nudged or len(network.topology) > 1
     # The models need no circuit. Without one, delays are chosen as for the built-in rule.
     own = rule.own.having() if rule.own and has_delta else None
     circuit = own.gateware(formats) if own and own.circuit else None
@@ -72,7 +78,7 @@ def pipeline_lack(
     job = pipeline_job(network, rule, config.formats, inputs)
     if lack := shape_lack(config, network, inputs.alphabet):
         return lack
-    has_delta = job.nudged_output or network.topology.layers > 1
+    has_delta = job.nudged_output or len(network.topology) > 1
     if has_delta and (lack := rule_lack(config.rule, rule, config.formats)):
         return lack
     delays, levels = zip(*rule.late_layers(network.topology), strict=True)

@@ -22,7 +22,7 @@ Rates = TypeVar("Rates")
 _NO_ROWS, _ALL, _UNWANTED = np.zeros(0, np.int64), np.zeros(0, np.bool_), np.zeros((0, 0))
 
 
-class Part(NamedTuple):
+class Portion(NamedTuple):
     """Patterns that follow each other with the same rates and batch size."""
 
     #: Their rows in the data, in order.
@@ -40,11 +40,11 @@ class Part(NamedTuple):
     predictions: Reals
 
     @classmethod
-    def nothing(cls, since: int) -> "Part":
+    def nothing(cls, since: int) -> "Portion":
         return cls(_NO_ROWS, _NO_ROWS, since, 1, 0, _ALL, _UNWANTED)
 
 
-class Stream(ABC, Generic[Rates]):
+class PatternStream(ABC, Generic[Rates]):
     """However the patterns are divided among calls, they learn the same bits.
 
     The generator, patterns in flight, momentum, a batch and weight decay all run on from one call
@@ -86,7 +86,7 @@ class Stream(ABC, Generic[Rates]):
 
     def set_rates(self, etas: Sequence[float]) -> None:
         """Each layer's, as in `Epoch`. The patterns in flight first finish at the old ones."""
-        layers = self._owner.network.topology.layers
+        layers = len(self._owner.network.topology)
         if len(etas) != layers:
             raise NlbpError(f"{len(etas)} rates were given for {layers} layers")
         rates = self._convert(etas, self._batch)
@@ -133,7 +133,7 @@ class Stream(ABC, Generic[Rates]):
             count = min(left, len(rows))
             draws = xorshift(self._state, count + 1)
             self._take(
-                data, Part(rows[:count], draws, self._since, batch, self._batched, learns, out)
+                data, Portion(rows[:count], draws, self._since, batch, self._batched, learns, out)
             )
             self._state, rows = int(draws[count - 1]), rows[count:]
             self.position += count
@@ -159,7 +159,7 @@ class Stream(ABC, Generic[Rates]):
         """Weight decay. It comes only straight after `_start`."""
 
     @abstractmethod
-    def _take(self, data: Data, part: Part) -> None: ...
+    def _take(self, data: Data, part: Portion) -> None: ...
 
     @abstractmethod
     def _settle(self, draw: int) -> None:
@@ -176,12 +176,12 @@ class Streams(ABC):
     network: Network
     rule: Rule
     #: The stream that has patterns to finish.
-    streaming: Stream | None = None
+    streaming: PatternStream | None = None
 
     @abstractmethod
     def stream(
         self, etas: Sequence[float], noise_key: int = FIELD_KEY, length: int | None = None
-    ) -> Stream: ...
+    ) -> PatternStream: ...
 
     def finish_stream(self) -> None:
         if self.streaming:
