@@ -1,15 +1,20 @@
 """With no --engine, every command takes the engine that `train` would."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import nlbp as api
+from nlbp.boards.backends import Hardware
 from nlbp.boards.request import EngineRequest
+from nlbp.boards.selftest import checks
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.errors import NlbpError
-from support.cli import nlbp, refusal, served, train
+from nlbp_hdl.program.compiler import Inputs
+from nlbp_sim import Rule
+from support.cli import nlbp, refusal, train
 from support.tools import check_files
 
 ALL_THREE = "--layers", "dense:3,dense:2", "--activation", "LeakyRelu,tanh", "--softmax", "--skip"
@@ -36,7 +41,7 @@ def test_a_run_that_the_core_cannot_hold_is_exported_as_a_pipeline(flowers):
     ("trained", "exported", "engine"),
     [
         ((), {}, "programmable"),
-        (("--delay", "3,3"), {}, "programmable"),
+        (("--delay", "3,1"), {}, "programmable"),
         ((), {"delay": (3, 1)}, "pipeline"),
         (("--softmax", "--momentum", 0.5), {}, "pipeline"),
         (("--engine", "pipeline"), {}, "pipeline"),
@@ -63,23 +68,20 @@ def test_the_engine_of_a_build(flowers):
     by_traits = built(network="4-3-2-3", traits="softmax,skip")
     assert built(run=layered).config.job == by_traits.config.job
     with pytest.raises(NlbpError, match="no softmax"):
-        built("programmable", run=layered)
+        built("programmable", run=run("--softmax", "--momentum", 0.5))
 
 
-def test_the_gateware_predicts_with_all_three(flowers):
+def test_the_gateware_predicts_with_all_three_and_passes_its_selftest(flowers):
     train(*flowers, *ALL_THREE, *SMALL, "--momentum", 0.5, "--out", "r")
     rows = Path("flowers.csv")
     assert api.predict("r", rows, backend="rtl") == api.predict("r", rows)
+    run = api.load_run("r")
+    with Hardware("rtl", engine="pipeline") as hardware:
+        config = hardware.config(replace(run, rule=Rule()), Inputs(4))
+        assert [check.fault for check in checks(hardware.connect(config))] == [None] * 3
 
 
 def test_an_estimate_names_the_engine_that_the_board_would_hold(flowers):
     for flags in ALL_THREE, ("--delay", "4,2"):
         figures = api.estimate(train(*flowers, "--epochs", 1, *flags)["out"], board=BOARD.name)
         assert (figures["engine"], figures["boards"][BOARD.name]["fits"]) == ("pipeline", True)
-
-
-def test_a_served_pipeline_with_a_softmax_and_a_skip_path_passes_its_selftest():
-    with served(
-        "--tcp", "0", "--network", "4-3-2-3", "--traits", "softmax,skip", "--cycles", "12"
-    ) as port:
-        assert nlbp("selftest", "--port", port)["passed"]

@@ -95,7 +95,10 @@ def _contents(run: Run, etas: Sequence[float]) -> tuple[Contents, ...]:
         quantiser.table(curve)[0] if curve else np.zeros(0, dtype=np.int64)
         for curve in run.network.curves
     ]
-    layers = zip(
-        quantiser.codes(run.state)[0], tables, quantiser.learning(etas, 1).layers, strict=True
-    )
+    matrices = [*zip(run.network.topology.matrices, quantiser.codes(run.state)[0], strict=True)]
+    weights = [
+        np.hstack([codes for matrix, codes in matrices if matrix.layer == layer])
+        for layer in range(len(tables))
+    ]
+    layers = zip(weights, tables, quantiser.learning(etas, 1).layers, strict=True)
     return tuple(Contents(*layer, registers) for layer in layers)
