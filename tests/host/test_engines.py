@@ -63,11 +63,11 @@ def test_selftest(port):
 @pytest.mark.parametrize(
     ("flags", "lack"),
     [
-        (("--hidden", 8), "for 203-80-26 on text, not for 203-8-26 on text"),
+        (("--hidden", 8, "--words", 100), "for 203-80-26 on text, not for 203-8-26 on text"),
         (("--delay", "9,4"), "with --delay 5,2, not 9,4"),
         (("--cost", "squared"), "with --cost entropic, not squared"),
         (("--cycles", 100), "of 160 cycles a pattern, not 100"),
-        (("--board", "ulx3s-85f"), "with --delay 5,2, not 10,4"),
+        (("--board", "ulx3s-85f", "--words", 100), "with --delay 5,2, not 10,4"),
     ],
 )
 def test_the_wrong_pipeline_names_the_command_that_builds_the_right_one(port, flags, lack):
@@ -119,7 +119,8 @@ def test_what_the_pipeline_lacks_is_refused_at_once(flags, message):
 
 
 def test_the_programmable_core_refuses_the_late_rule():
-    assert "--engine pipeline" in refusal("train", "--delay", "2,1", *SHORT)
+    named = "--engine", "programmable"
+    assert "--engine pipeline" in refusal("train", *named, "--delay", "2,1", *SHORT)
 
 
 @pytest.mark.parametrize(
