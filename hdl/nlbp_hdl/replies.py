@@ -6,8 +6,8 @@ from amaranth import Array, Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .core.registers import register
 from .protocol import REPORT_BYTES, RESULTS_PER_GROUP
+from .shared.registers import register
 
 
 class StatusBytes(wiring.Component):

@@ -9,10 +9,10 @@ from amaranth import Cat, Module, Value
 from amaranth.sim import Simulator
 
 from nlbp_hdl.core import Table
-from nlbp_hdl.core.delta import look_up_at_once
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats, Integers, Reals
 from nlbp_hdl.own_rule import MOST_LATENCY, OwnRule
+from nlbp_hdl.shared.delta import look_up_at_once
 
 from .curves import TANH
 from .golden import Arithmetic

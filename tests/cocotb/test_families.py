@@ -6,10 +6,10 @@ import pytest
 
 from nlbp.boards.bitstream import synthesise
 from nlbp_hdl.boards import load_board
-from nlbp_hdl.core.multiplier import Multiplier
 from nlbp_hdl.device import Device
 from nlbp_hdl.pipeline.cost import pipeline_cost
 from nlbp_hdl.pipeline.trainer import PipelineTrainer
+from nlbp_hdl.shared.multiplier import Multiplier
 from support.icarus import BENCHES, run_bench
 from support.jobs import tiny_case
 from support.pipelines import random_pipeline

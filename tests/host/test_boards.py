@@ -28,10 +28,10 @@ from nlbp.boards.engines import engine_of
 from nlbp.boards.engines.programmable import scheduled_cycles
 from nlbp_hdl.boards import DEFAULT_BAUD, board_names, load_board
 from nlbp_hdl.boards.families.family import Allowances
-from nlbp_hdl.core.multiplier import Multiplier
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.link.uart import Receiver, cycles_per_bit
 from nlbp_hdl.program.compiler import Inputs
+from nlbp_hdl.shared.multiplier import Multiplier
 from nlbp_sim import Network, Rule
 from support.cli import refusal
 from support.jobs import nettalk_case

@@ -6,8 +6,8 @@ import numpy as np
 from amaranth import Module, Mux
 
 from nlbp_hdl.core import DeltaCircuit, halved, saturate
-from nlbp_hdl.core.registers import delayed
 from nlbp_hdl.formats import Formats
+from nlbp_hdl.shared.registers import delayed
 from nlbp_sim import NeuronRule
 from nlbp_sim.neuron_rule import FORWARD
 

@@ -5,8 +5,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
 
-from nlbp_hdl.core.multiplier import Multiplier
-from nlbp_hdl.core.registers import delayed, register
+from nlbp_hdl.shared.multiplier import Multiplier
+from nlbp_hdl.shared.registers import delayed, register
 
 
 class Echo(wiring.Component):

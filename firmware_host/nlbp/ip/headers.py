@@ -9,8 +9,8 @@ from nlbp.tables import TableCoding
 from nlbp.tables.columns import Scaled
 from nlbp_hdl import protocol
 from nlbp_hdl.config import CoreConfig
+from nlbp_hdl.core.passes import PASS_WORDS, pass_widths
 from nlbp_hdl.ip.wishbone import STATUS, Address
-from nlbp_hdl.program.passes import PASS_WORDS, field_widths
 
 
 def _string(text: str) -> str:
@@ -47,7 +47,7 @@ def core_header(name: str, config: CoreConfig) -> str:
         (
             f"A pass of the program, in bits. Each takes {PASS_WORDS} addresses.",
             "PASS",
-            field_widths(config),
+            pass_widths(config),
         ),
     ):
         lines += ["", f"/* {title} */"]

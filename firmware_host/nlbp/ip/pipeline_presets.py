@@ -91,14 +91,14 @@ def _contents(run: Run, etas: Sequence[float]) -> tuple[Contents, ...]:
         registers |= {
             name: int(signal.encode(getattr(run.coding, name))) for name in ("low", "high")
         }
-    tables = [
-        quantiser.table(curve)[0] if curve else np.zeros(0, dtype=np.int64)
-        for curve in run.network.curves
-    ]
-    matrices = [*zip(run.network.topology.matrices, quantiser.codes(run.state)[0], strict=True)]
-    weights = [
-        np.hstack([codes for matrix, codes in matrices if matrix.layer == layer])
-        for layer in range(len(tables))
-    ]
-    layers = zip(weights, tables, quantiser.learning(etas, 1).layers, strict=True)
-    return tuple(Contents(*layer, registers) for layer in layers)
+    codes = [*zip(run.network.topology.matrices, quantiser.codes(run.state)[0], strict=True)]
+    tables, none = quantiser.tables, np.zeros((1, 0), dtype=np.int64)
+    return tuple(
+        Contents(
+            np.hstack([each for matrix, each in codes if matrix.layer == layer]),
+            tables.get(layer, none)[0],
+            rates,
+            registers,
+        )
+        for layer, rates in enumerate(quantiser.learning(etas, 1).layers)
+    )

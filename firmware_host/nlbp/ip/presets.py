@@ -13,7 +13,8 @@ from nlbp.runs.rules import core_with
 from nlbp.runs.run import Run
 from nlbp.training.rates.choices import rates_of
 from nlbp_hdl.config import CoreConfig
-from nlbp_hdl.core.bus import Image
+from nlbp_hdl.core.image import Image
+from nlbp_hdl.core.passes import PASS_WORDS, Pass, Then, Update, encode
 from nlbp_hdl.formats import Integers
 from nlbp_hdl.ip import Preset
 from nlbp_hdl.ip.control import Steering
@@ -21,7 +22,6 @@ from nlbp_hdl.ip.learner import Steered
 from nlbp_hdl.job import Learning
 from nlbp_hdl.program.compiler import Compiler, Inputs
 from nlbp_hdl.program.layout import Layout
-from nlbp_hdl.program.passes import PASS_WORDS, Pass, Then, Update, encode
 from nlbp_hdl.protocol import Region
 from nlbp_sim.generators import FIELD_KEY, xorshift
 from nlbp_sim.quantise import Quantiser

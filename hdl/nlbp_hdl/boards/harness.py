@@ -5,8 +5,8 @@ from typing import Any
 from amaranth import Cat, ClockDomain, Const, Elaboratable, Module, Signal, Value
 from amaranth.lib import io, wiring
 
-from ..core.registers import register
 from ..errors import NlbpError
+from ..shared.registers import register
 
 #: The held component's name in the design.
 HELD = "held"

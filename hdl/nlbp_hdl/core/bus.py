@@ -1,7 +1,5 @@
-"""These names have moved. Import them from their own modules."""
+"""This name has moved. Import it from its own module."""
 
-from ..shared.bus import Load
 from ..shared.memories import memory
-from .image import Image
 
-__all__ = ["Image", "Load", "memory"]
+__all__ = ["memory"]

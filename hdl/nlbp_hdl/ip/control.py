@@ -9,14 +9,14 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import Load
 from ..core.core import Counters, count
-from ..core.registers import register, shape
 from ..errors import NlbpError
 from ..formats import Formats
 from ..job import SATURATIONS
 from ..pipeline.counting import Counter
 from ..protocol import Region
+from ..shared.bus import Load
+from ..shared.registers import register, shape
 
 ADDRESS_BITS = 6
 

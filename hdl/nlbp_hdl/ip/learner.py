@@ -9,9 +9,9 @@ from amaranth.lib.wiring import In, Out
 
 from ..config import CoreConfig
 from ..core import Core
-from ..core.bus import Image
+from ..core.image import Image
+from ..core.passes import Pass
 from ..errors import NlbpError
-from ..program.passes import Pass
 from ..program.schedule import cycles
 from ..program.timing import Timing
 from .control import Steering, helm

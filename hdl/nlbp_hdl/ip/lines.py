@@ -6,11 +6,11 @@ from amaranth import Array, Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.registers import register
 from ..pipeline.beats import beats, input_lane
 from ..pipeline.config import LayerConfig
 from ..pipeline.counting import Counter
 from ..pipeline.queues import store
+from ..shared.registers import register
 
 
 def spread(m: Module, values: list[Any], beat: Value, lanes: Any) -> None:

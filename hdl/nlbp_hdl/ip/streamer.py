@@ -7,7 +7,6 @@ from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.registers import echo, register
 from ..pipeline.cascade import Cascade, patience
 from ..pipeline.config import PipelineConfig
 from ..pipeline.counting import Counter, Tally
@@ -15,6 +14,7 @@ from ..pipeline.judge import Mark
 from ..pipeline.rates import rate_words
 from ..pipeline.steward import Steward
 from ..protocol import Task
+from ..shared.registers import echo, register
 from .control import Steering, helm
 from .lines import delay_line, spread
 

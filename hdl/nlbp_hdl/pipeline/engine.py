@@ -22,7 +22,7 @@ _PREDICTING = Task.PREDICT, Task.OPEN_PREDICT, Task.OPEN_PREDICT_AND_TRAIN
 _STEWARDS = Task.DRAW, Task.WRITE, Task.READ
 
 
-class Engine(wiring.Component):
+class PipelineCore(wiring.Component):
     """`start` has a `Task` as its entry, and the number of patterns. Other ports are as in `Core`.
 
     A run ends with sweeps that finish its patterns, so none is in flight once `busy` falls.

@@ -8,7 +8,7 @@ from amaranth.lib import wiring
 from ..interpreter import Interpreter
 from ..own_rule import rule_identity
 from .config import PipelineConfig
-from .engine import Engine
+from .engine import PipelineCore
 from .fronts import Drain, TextFront, ValueFront
 from .identity import pipeline_identity
 from .replay import WindowReplay
@@ -20,11 +20,11 @@ class PipelineTrainer(Interpreter):
         self._config = config
         super().__init__(config.formats, rule_identity(config.rule) + pipeline_identity(config))
 
-    def _parts(self) -> tuple[Engine, Any, Any]:
+    def _parts(self) -> tuple[PipelineCore, Any, Any]:
         config = self._config
         if config.alphabet:
-            return Engine(config), Drain(), TextFront(config)
-        return Engine(config), (RowFront if config.kept_rows else ValueFront)(config), Drain()
+            return PipelineCore(config), Drain(), TextFront(config)
+        return PipelineCore(config), (RowFront if config.kept_rows else ValueFront)(config), Drain()
 
     def _feed(self, m: Module, core: Any, values: Any, windows: Any, from_values: Value) -> None:
         front = windows if self._config.alphabet else values

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from amaranth import Instance, Module, Signal, Value, signed
 
-from ...core.registers import register
 from ...errors import NlbpError
+from ...shared.registers import register
 from ..fpga import Fpga
 from ..pll import PllLimits, PllSetting
 
