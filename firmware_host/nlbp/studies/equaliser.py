@@ -19,7 +19,6 @@ SAMPLES = 600_000
 #: The equaliser sees so many samples, and estimates the symbol at their middle.
 WINDOW = 11
 HIDDEN = 12
-ETA = 0.03
 
 
 class Signal(NamedTuple):
