@@ -3,7 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from math import prod
+from types import ModuleType
 from typing import ClassVar, NamedTuple, Self
 
 from .curves import LOADED, LOGIT, SOFTMAX, Curve
@@ -136,6 +140,14 @@ class Dense(Layer):
 
 
 KINDS: dict[str, type[Layer]] = {kind.kind: kind for kind in (Dense,)}
+
+
+@cache
+def module_of(package: str | None, kind: str, what: str) -> ModuleType:
+    """A kind's part of a room is the module of its name there. `what` names the room to a user."""
+    if not find_spec(name := f"{package}.{kind}"):
+        raise NlbpError(f"{what} has no {kind} layer")
+    return import_module(name)
 
 
 def parse_layers(text: str) -> tuple[Layer, ...]:

@@ -44,9 +44,8 @@ def test_a_run_that_the_core_cannot_hold_is_exported_as_a_pipeline(flowers):
         (("--delay", "3,1"), {}, "programmable"),
         ((), {"delay": (3, 1)}, "pipeline"),
         (("--softmax", "--momentum", 0.5), {}, "pipeline"),
-        (("--engine", "pipeline"), {}, "pipeline"),
-        (("--engine", "pipeline"), {"lanes": 2}, "programmable"),
-        (("--engine", "pipeline"), {"wishbone": True}, "programmable"),
+        (("--engine", "pipeline"), {}, "programmable"),
+        (("--engine", "pipeline"), {"cycles": 4}, "pipeline"),
     ],
 )
 def test_the_engine_of_an_export(flowers, monkeypatch, trained, exported, engine):

@@ -180,7 +180,7 @@ def test_categories_and_classes(trained, window):
 
 def test_an_autoencoder_and_a_saved_run(trained):
     run = trained(target=["u", "v"], inputs=["u", "v"])
-    with api.open_stream(run, engine="pipeline", eta=0.02) as stream:
+    with api.open_stream(run, engine="pipeline") as stream:
         assert np.abs(stream.learn(ROWS, ROWS) - ROWS)[300:, 0].mean() < 1
     saved = api.save_run(stream.run(), "on")
     again = api.load_run("on")

@@ -136,7 +136,7 @@ def test_a_series_decays_by_the_whole_total():
 
 def test_the_flag_in_gateware_and_on_resuming(monkeypatch):
     plain, off, on = (
-        train(*SMALL, *more, backend="rtl")
+        train(*SMALL, "--eta", 0.25, "--eta-final", 0.05, *more, backend="rtl")
         for more in ((), ("--weight-decay", 0), ("--weight-decay", 0.02))
     )
     for key in "weights_sha256", "cycles_per_pattern":

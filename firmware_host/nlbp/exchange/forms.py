@@ -1,13 +1,14 @@
 """The ONNX form of each kind of layer is a module, such as `dense`."""
 
-from typing import Protocol
+from contextlib import suppress
+from typing import Protocol, cast
 
 import numpy as np
 
+from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats, Reals
-from nlbp_hdl.layers import Dense, Layer, Matrix
+from nlbp_hdl.layers import KINDS, Layer, Matrix, module_of
 
-from . import dense
 from .graph import Graph
 from .trace import Flow, Trace, Traced
 
@@ -26,7 +27,16 @@ class Form(Protocol):
         """Add its nodes, and name its activities."""
 
 
-FORMS: dict[str, Form] = {Dense.kind: dense}
+def form_of(kind: str) -> Form:
+    return cast(Form, module_of(__package__, kind, "nlbp's ONNX"))
+
+
+def forms_by_operator() -> dict[str, Form]:
+    forms = []
+    for kind in KINDS:
+        with suppress(NlbpError):
+            forms.append(form_of(kind))
+    return {operator: form for form in forms for operator in form.OPERATORS}
 
 
 def fields_of(model: Traced, rows: Reals, formats: Formats | None = None) -> list[Reals]:
@@ -34,7 +44,7 @@ def fields_of(model: Traced, rows: Reals, formats: Formats | None = None) -> lis
     fields, below = [], rows
     for layer, weights in zip(model.layers, model.weights, strict=True):
         held = formats.weight.decode(formats.weight.encode(weights)) if formats else weights
-        fields.append(below := FORMS[layer.kind].fields(layer, held, below, rows))
+        fields.append(below := form_of(layer.kind).fields(layer, held, below, rows))
         if formats:
             step = 2 * formats.signal.reach / formats.table_size
             below = (np.floor(below / step) + 0.5) * step

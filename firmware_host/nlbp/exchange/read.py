@@ -5,13 +5,13 @@ import numpy as np
 from nlbp_hdl.errors import NlbpError
 
 from .dense import join
-from .forms import FORMS
+from .forms import forms_by_operator
 from .graph import NAMED_CURVES
 from .original import PRODUCER, Original
 from .rescale import Rectifier
 from .trace import Flow, Trace, Traced, WeightedSums
 
-LAYERS = {operator: form for form in FORMS.values() for operator in form.OPERATORS}
+LAYERS = forms_by_operator()
 ACTIVATIONS = (*NAMED_CURVES, "LogSoftmax", "Relu", "LeakyRelu")
 SCALINGS = ("Add", "Sum", "Sub", "Mul", "Div", "Neg", "BatchNormalization", "Scaler")
 #: These keep the numbers in their order.

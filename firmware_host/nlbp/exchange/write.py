@@ -12,7 +12,7 @@ from nlbp.tables import TableCoding
 from nlbp.tables.coding import INPUT_RANGE
 from nlbp_hdl.errors import NlbpError
 
-from .forms import FORMS
+from .forms import form_of
 from .graph import Graph
 from .original import PRODUCER
 from .own import description
@@ -62,7 +62,7 @@ def onnx_file(run: Run, path: Path, count_outside: bool) -> Output:
 
     graph.patterns = value
     for index, layer in enumerate(network.layers):
-        value = FORMS[layer.kind].write(graph, layer, layer.matrices(index), value)
+        value = form_of(layer.kind).write(graph, layer, layer.matrices(index), value)
 
     if isinstance(coding, TableCoding) and (targets := coding.quantities):
         faults, (low, high) = clipped, INPUT_RANGE

@@ -97,7 +97,7 @@ def export_network(
     """Write a module that holds a run's network. Returns the files' names, and its figures.
 
     The keywords are the flags of `nlbp export`. All the files are written, or none.
-    With no `engine` it is the run's own, but `lanes` ask for the programmable core.
+    With no `engine`, it is the programmable core if that can run the job.
     """
     run, path = with_rule(run, rule), Path(path)
     if run.rule.own:
@@ -105,8 +105,6 @@ def export_network(
     late = bool(delay or error_levels)
     if lanes:
         engine = engine or Programmable.name
-    elif not (cycles or late or wishbone):
-        engine = engine or run.flags.get("engine")
     pipelined = engine_for(engine, run.network, cycles, late) is Pipeline
     board, bus = load_board(report) if report else None, _bus(pipelined, wishbone, control)
     if board and run.formats.weight_bits > board.family.multiplier_bits:

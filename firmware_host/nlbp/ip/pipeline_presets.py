@@ -1,6 +1,5 @@
 """A pipeline that is planned for one trained network, and holds it at start-up."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,21 +9,15 @@ import numpy as np
 from nlbp.boards.engines.planning import job_of, plan_for
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
-from nlbp.training.rates.choices import rates_of, steady_rates
+from nlbp.training.rates.choices import rates_for
 from nlbp_hdl.boards import Board, load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.ip import PipelinePreset
 from nlbp_hdl.pipeline.config import Contents, PipelineConfig
 from nlbp_sim.generators import FIELD_KEY, xorshift
 from nlbp_sim.quantise import Quantiser
-from nlbp_sim.rule import listed
 
 from .presets import field_rule
-
-log = logging.getLogger(__name__)
-
-#: A rate of so many times the steady one draws a warning.
-_RISKY = 1.25
 
 
 def late_run(run: Run, config: PipelineConfig) -> Run:
@@ -73,14 +66,7 @@ def make_pipeline_preset(
             f"must be above that, and not {config.delays[-1]}"
         )
     late = late_run(run, config)
-    etas = etas or rates_of(late)
-    steady = steady_rates(late)
-    if any(rate > _RISKY * most for rate, most in zip(etas, steady, strict=True)):
-        log.warning(
-            "with --delay %s these rates may diverge: keep them below %s",
-            *(listed(config.delays), ",".join(f"{most:.2g}" for most in steady)),
-        )
-    contents = _contents(late, etas)
+    contents = _contents(late, rates_for(late, etas))
     return PipelinePreset(replace(config, contents=contents), window, lag)
 
 

@@ -13,7 +13,7 @@ from nlbp.boards.driver.feeds import inputs_of
 from nlbp.runs.rules import Named, with_rule
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
-from nlbp.training.rates.choices import rates_of
+from nlbp.training.rates.choices import rates_for
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.generators import key
 
@@ -78,7 +78,7 @@ def open_stream(
         run = replace(run, rule=hardware.settle(run, inputs, delays, levels, patterns=0))
         opened = hardware.open(run, inputs)
         opened.load(run.state)
-        stream = opened.stream(etas or rates_of(run), key(seed, "field"))
+        stream = opened.stream(rates_for(run, etas), key(seed, "field"))
         # Gateware that cannot learn such patterns says so now.
         stream.learn(nothing)
         return Stream(run, opened, stream, stack.pop_all())

@@ -6,7 +6,7 @@ from amaranth import Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.bus import memory
+from ..shared.memories import memory
 from .frames import position_bits
 
 

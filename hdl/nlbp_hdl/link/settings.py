@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from math import ceil
 
 from ..errors import NlbpError
 from .uart import FEWEST_CYCLES_PER_BIT, cycles_per_bit
@@ -100,7 +99,3 @@ class LinkSettings:
     @property
     def cycles_per_bit(self) -> Fraction:
         return cycles_per_bit(self.clock_hz, self.baud)
-
-    @property
-    def cycles_per_byte(self) -> int:
-        return ceil(self.clock_hz * BITS_PER_BYTE / self.baud)

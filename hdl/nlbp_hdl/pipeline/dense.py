@@ -231,3 +231,6 @@ class DenseSynapse(SweptSynapse):
             m.d.sync += so_far.eq(Mux(before.row_fold == 0, 0, earlier))
             sums.append(register(m, both.as_signed(), f"both_{column}"))
         return sums
+
+
+SYNAPSE = DenseSynapse

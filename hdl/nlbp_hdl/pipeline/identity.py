@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ..errors import NlbpError
 from ..formats import Formats
 from ..job import Topology
+from ..layers import Dense, Layer, parse_layers, stacked
 from ..protocol import PIPELINE_VERSION
 from .config import Block, LayerConfig, PipelineConfig
 
@@ -25,10 +26,13 @@ _WHOLE = struct.Struct("<" + "".join(SETTINGS.values()) + "BH?IB")
 _LAYER = struct.Struct("<HHHHB")
 #: Bits above a layer's levels. A host that does not know one sees too many levels, and refuses.
 _PAGED, _SOFTMAX, _SKIP = 0x10, 0x20, 0x40
+#: The layer is not dense. After all the layers come a length, and its words as --layers has them.
+_SPELT = 0x80
 
 
 def _layer_identity(layer: LayerConfig) -> bytes:
     flags = _PAGED * layer.paged | _SOFTMAX * layer.described.softmax | _SKIP * bool(layer.skip)
+    flags |= _SPELT * (layer.described.kind != Dense.kind)
     return _LAYER.pack(layer.units, *layer.block, layer.delay, layer.levels | flags)
 
 
@@ -39,7 +43,17 @@ def pipeline_identity(config: PipelineConfig) -> bytes:
         *(formats.weight_bits, formats.table_size),
         *(topology.linear_output, topology[0].inputs, len(topology)),
     )
-    return bytes([PIPELINE_VERSION]) + whole + b"".join(map(_layer_identity, config.layers))
+    spelt = [str(layer).encode("ascii") for layer in topology if layer.kind != Dense.kind]
+    words = b"".join(bytes([len(each)]) + each for each in spelt)
+    return bytes([PIPELINE_VERSION]) + whole + _layers_identity(config) + words
+
+
+def _layers_identity(config: PipelineConfig) -> bytes:
+    return b"".join(map(_layer_identity, config.layers))
+
+
+def _read_layer(read: Callable[[int], bytes]) -> Layer:
+    return parse_layers(read(read(1)[0]).decode("ascii", "replace"))[0]
 
 
 def read_pipeline_identity(read: Callable[[int], bytes]) -> PipelineConfig:
@@ -48,15 +62,18 @@ def read_pipeline_identity(read: Callable[[int], bytes]) -> PipelineConfig:
     layers = read(count * _LAYER.size)
     units, rows, columns, delays, levels = zip(*_LAYER.iter_unpack(layers), strict=True)
     softmax, skip = (bool(levels[-1] & flag) for flag in (_SOFTMAX, _SKIP))
+    dense = Topology((inputs, *units), linear_output=linear, softmax=softmax, skip=skip)
+    described = zip(dense, levels, strict=True)
+    stack = [_read_layer(read) if flags & _SPELT else layer for layer, flags in described]
     config = PipelineConfig(
-        Topology((inputs, *units), linear_output=linear, softmax=softmax, skip=skip),
+        Topology.of(stacked((inputs,), stack)),
         tuple(map(Block, rows, columns)),
         delays,
         tuple(each % _PAGED for each in levels),
         formats=Formats(weight_bits, table_size),
         **dict(zip(SETTINGS, settings, strict=True)),
     )
-    if not pipeline_identity(config).endswith(layers):
+    if _layers_identity(config) != layers:
         raise NlbpError(
             "the board's pipeline is from another version of nlbp: "
             "run `nlbp build` and `nlbp flash` again"

@@ -10,7 +10,7 @@ from ..layers import Dense, Layer, Matrix, in_lanes
 
 def check_programmable(layers: Sequence[Layer]) -> None:
     """Refuse what the core has no passes or no table for."""
-    lacks = {f"no {layer.kind} layer": not isinstance(layer, Dense) for layer in layers} | {
+    lacks = {f"no {layer.kind} layer": layer.kind != Dense.kind for layer in layers} | {
         "no softmax": layers[-1].softmax,
         "no skip path": bool(layers[-1].skip),
         "one curve for all hidden layers": any(it.curve != layers[0].curve for it in layers[:-1]),

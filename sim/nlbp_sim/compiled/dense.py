@@ -2,12 +2,8 @@
 
 from typing import Any
 
-from nlbp_hdl.layers import KINDS, Dense
-
 from .access import block_of, flight_at, hot, inlined
 from .arithmetic import arithmetic
-
-KIND = list(KINDS).index(Dense.kind)
 
 
 @inlined

@@ -9,7 +9,7 @@ from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import NOISE_PER_ITEM
 from nlbp_sim.jit import cached
 
-from . import dense
+from . import dense, kinds
 from .access import (
     OPTIONS,
     block_of,
@@ -129,8 +129,7 @@ def _catch_up(job: Any, slot: int, now: int) -> None:
 def _forward(job: Any, slot: int) -> None:
     for index in range(job.layers):
         layer = layer_of(job, index)
-        if layer.kind == dense.KIND:
-            dense.forward(job, layer, slot)
+        kinds.forward(job, layer, slot)
         arithmetic(job).activate(job, layer, slot + layer.fields, slot + layer.activities)
         if layer.within >= 0:
             _relax(job, layer, slot, False)
@@ -168,14 +167,13 @@ def _learn_layer(job: Any, layer: Any, slot: int) -> None:
         if layer.scales_delta:
             sent = job.scaled
             use.scale(job, deltas, sent, units, gain)
-        if layer.kind == dense.KIND:
-            dense.backward(job, layer, slot, sent)
+        kinds.backward(job, layer, slot, sent)
         use.finish(job, job.zeros, out, below.units, _SIGNAL_BITS)
         if not layer.scales_delta:
             use.scale(job, out, out, below.units, gain)
     rate = layer.rate * (1 - 2 * (negative & layer.rate_alternates))
-    if rate and layer.kind == dense.KIND:
-        dense.update(job, layer, slot, deltas, rate)
+    if rate:
+        kinds.update(job, layer, slot, deltas, rate)
 
 
 @inlined

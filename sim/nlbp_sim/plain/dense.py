@@ -38,3 +38,6 @@ class DenseSums(Sums):
         if matrix.has_bias:
             return np.append(0, columns + 1), np.append(self.core.one, below)
         return columns, below
+
+
+SUMS = DenseSums

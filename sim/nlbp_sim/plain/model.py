@@ -8,7 +8,7 @@ import numpy as np
 
 from nlbp_hdl.formats import NOISE_BITS, Integers, Reals
 from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, Learning
-from nlbp_hdl.layers import Dense, Layer, Matrix
+from nlbp_hdl.layers import Matrix, module_of
 
 from ..generators import FIELD_KEY
 from ..model import AnyArithmetic, Model, Values
@@ -16,10 +16,7 @@ from ..pattern_stream import PatternStream, Portion
 from ..patterns import Data, Patterns
 from ..quantise import Numbers
 from ..reports import EpochReport
-from .dense import DenseSums
-from .sums import Flight, Step, Sums
-
-_KINDS: dict[type[Layer], type[Sums]] = {Dense: DenseSums}
+from .sums import Flight, Step
 
 
 class PlainModel(Model):
@@ -28,7 +25,9 @@ class PlainModel(Model):
     def __init__(self, numbers: Numbers, core: AnyArithmetic) -> None:
         super().__init__(numbers, core)
         self.sums = [
-            _KINDS[type(layer)](layer, layer.matrices(index), core)
+            module_of(__package__, layer.kind, "the plain model").SUMS(
+                layer, layer.matrices(index), core
+            )
             for index, layer in enumerate(self.stack)
         ]
         self.within = {matrix.layer: matrix for matrix in self.matrices if matrix.recurrent}

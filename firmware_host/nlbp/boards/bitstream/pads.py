@@ -9,8 +9,9 @@ from typing import Any
 
 from amaranth import vendor
 
-from nlbp_hdl.boards.description import Fpga, UlpiPins
-from nlbp_hdl.boards.families.family import TOP, Allowances, Block
+from nlbp_hdl.boards.description import UlpiPins
+from nlbp_hdl.boards.families.family import TOP, Allowances, CellDelays
+from nlbp_hdl.boards.fpga import Fpga
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.link.settings import HIGH_SPEED
 
@@ -76,9 +77,9 @@ def pin_slacks(sdf: str, fpga: Fpga) -> dict[str, float]:
     pad_in, pad_out, pad_off = (
         delay("PIO:IOTYPE=LVCMOS33", it) for it in ("PAD", "PADDO", "PADDT")
     )
-    register = Block(setup_ns=0.15, output_ns=delay("IOLOGIC:MODE=OREG", "CLK").most)
+    register = CellDelays(setup_ns=0.15, output_ns=delay("IOLOGIC:MODE=OREG", "CLK").most)
     # No path goes through a PLL, whose feedback would be a loop.
-    blocks = {"IOLOGIC": register, "SIOLOGIC": register, "EHXPLLL": Block(0, 0)}
+    blocks = {"IOLOGIC": register, "SIOLOGIC": register, "EHXPLLL": CellDelays(0, 0)}
     delays = Delays(sdf, Allowances(blocks, logic_ns=0))
     pads = [cell for cell in delays.pads if _PAD.match(cell)]
     clock, heard = (_sum(_TRACE, pad_in, it) for it in (_CLOCK_TREE, _PHY_OUTPUT))

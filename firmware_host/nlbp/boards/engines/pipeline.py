@@ -9,6 +9,7 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.own_rule import rule_identity
 from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.cost import pipeline_cost
+from nlbp_hdl.pipeline.delays import keeps_pace
 from nlbp_hdl.pipeline.identity import pipeline_identity
 from nlbp_hdl.pipeline.trainer import PipelineTrainer
 from nlbp_hdl.program.compiler import Inputs
@@ -58,6 +59,8 @@ class Pipeline(Engine):
             if not lack and cycles and held.period > cycles:
                 lack = f"holds a pipeline of {held.period} cycles a pattern, not {cycles}"
         if lack:
+            if planned and not keeps_pace(planned.config):
+                delays = rule.delays  # they were shortened for an epoch that `build` cannot know
             advice = build_advice(job, delays, levels, board, cycles)
             raise NlbpError(f"the board {lack}; {advice}")
         return rule, planned

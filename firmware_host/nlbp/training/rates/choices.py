@@ -1,6 +1,7 @@
 """Fills in the flags that a user left out, so that a run can state them and resume with them."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf
 from operator import truediv
@@ -10,9 +11,14 @@ from nlbp.runs.run import Run
 from nlbp.settings.fields import flag
 from nlbp.settings.groups import Schedule
 from nlbp_sim.patterns import Data
+from nlbp_sim.rule import listed
 
 from .rules import START, Job, choose_lambda, choose_layers, held_rates
 
+log = logging.getLogger(__name__)
+
+#: A rate of so many times the steady one draws a warning.
+_RISKY = 1.25
 #: For a run that was made by hand, and so has no rates: η, and the η × delay that it bears.
 _PLAIN_ETA, _PLAIN_STEADY = 0.05, 3.3
 
@@ -80,13 +86,24 @@ def rates_of(run: Run) -> tuple[float, ...]:
     if stored := run.flags:
         flags = {name: stored[name] for name in Schedule.model_fields if name in stored}
     rates = Schedule(**flags).last_etas(run.network)
-    steady = steady_rates(run)
+    steady = _steady_rates(run)
     lowered = zip(rates, steady, held_rates(run, steady, run.rule.lambda_), strict=True)
     # The division by a delay must not cost a rate its last bit.
     return tuple(rate if rate <= most * (1 + 1e-9) else held for rate, most, held in lowered)
 
 
-def steady_rates(run: Run) -> tuple[float, ...]:
+def rates_for(run: Run, given: Sequence[float] | None) -> tuple[float, ...]:
+    """Those with which it goes on in a stream or an export."""
+    steady = _steady_rates(run)
+    if given and any(rate > _RISKY * most for rate, most in zip(given, steady, strict=False)):
+        log.warning(
+            "with --delay %s these rates may diverge: keep them below %s",
+            *(listed(run.rule.delays), ",".join(f"{most:.2g}" for most in steady)),
+        )
+    return tuple(given) if given else rates_of(run)
+
+
+def _steady_rates(run: Run) -> tuple[float, ...]:
     """About the highest that its delays bear."""
     network, delays = run.network, run.rule.delays
     steady = run.steady or network.per_layer(inf if network.output else _PLAIN_STEADY)

@@ -26,7 +26,7 @@ class Tool(NamedTuple):
     entry: str
 
 
-class Block(NamedTuple):
+class CellDelays(NamedTuple):
     """The delays of a cell that has registers behind all its pins."""
 
     setup_ns: float
@@ -39,7 +39,7 @@ class Allowances(NamedTuple):
     """The delays to assume where the router has none, or has smaller ones."""
 
     #: By the type of the cell after packing.
-    blocks: Mapping[str, Block]
+    blocks: Mapping[str, CellDelays]
     #: Through any other cell that has no delay, and for a register's pin that has no setup time.
     logic_ns: float
 

@@ -10,7 +10,7 @@ from amaranth import ClockSignal, Const, Instance, Value, vendor
 
 from ..fpga import Fpga
 from ..pll import MHZ, PllLimits, PllSetting
-from .family import TOP, Allowances, Block, Family, Tool, one_of
+from .family import TOP, Allowances, CellDelays, Family, Tool, one_of
 from .gowin_adders import check_adders, mend_adders
 
 _LUT4_MAP = "lut4_map.v"
@@ -58,8 +58,8 @@ class Gowin(Family):
     # nextpnr times no multiplier, no second address of a block RAM, and no LUT that it adds itself.
     # A LUT's is the slowest of its own table. The blocks' are margins above its 2.26 ns for a RAM.
     allowances = Allowances(
-        {"MULT18X18": Block(2.5, 2.5, inside_ns=5)}
-        | dict.fromkeys(("SP", "SDP", "DP", "ROM"), Block(0.6, 2.6)),
+        {"MULT18X18": CellDelays(2.5, 2.5, inside_ns=5)}
+        | dict.fromkeys(("SP", "SDP", "DP", "ROM"), CellDelays(0.6, 2.6)),
         logic_ns=0.6,
     )
     # It counts the clock's delay four times over at a block RAM's address: its issue 1803.
