@@ -94,6 +94,9 @@ class CoreConfig:
             raise NlbpError(
                 "a core's lanes and lanes_per_relay must be multiples of lanes_per_table"
             )
+        if self.serial_units.bit_count() != 1:
+            # A pass's first unit may lie before unit 0, and counts on the address to wrap.
+            raise NlbpError("a core's serial_units must be a power of two")
         if self.keeps_rows and not self.letters:
             raise NlbpError("a core that keeps rows keeps them in its memory for letters")
         if self.single_port and self.multipliers != 1:

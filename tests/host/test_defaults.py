@@ -99,6 +99,11 @@ def test_narrow_weights_are_rounded_at_random_where_the_engine_can():
     assert train("--words", 100, "--epochs", 0)["rounding"] == "nearest"
 
 
+def test_a_coarse_table_gets_a_larger_nudge():
+    coarse = train("--words", 200, "--table-size", 32, "--epochs", 20)
+    assert (coarse["lambda"], coarse["train_accuracy"] > 0.96) == (0.5, True)
+
+
 @settings(max_examples=60)
 @given(
     rows=st.sampled_from([3, 20, 300]),

@@ -74,6 +74,7 @@ def main() -> None:
     # Loading the libraries makes many objects and little garbage.
     gc.set_threshold(100_000)
     logging.basicConfig(format="warning: %(message)s")
+    boards.tell_link()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label may have letters that the terminal lacks.
         sys.stdout.reconfigure(errors="backslashreplace")

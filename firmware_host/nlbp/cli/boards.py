@@ -66,7 +66,6 @@ def selftest(
     """Check a board's memories and a short training run against the golden model."""
     from nlbp.boards.selftest import self_test
 
-    tell_link()
     checks = self_test(backend, board, port, baud, engine, cycles, rule)
     passed = not any(check.fault for check in checks)
     if as_json:

@@ -194,7 +194,12 @@ class _Study:
         return self._publish(
             "precision",
             [
-                Panel(self._summary(kinds, {x: values}, 2, **_EVEN), x, "train_accuracy", ["label"])
+                Panel(
+                    self._summary(kinds, {x: values}, 2, **_EVEN, lambda_=1 / 8),
+                    x,
+                    "train_accuracy",
+                    ["label"],
+                )
                 for kinds, x, values in grids
             ],
         )

@@ -39,7 +39,7 @@ from nlbp_sim.stretches import stretches
 from .lineage import after_import, load_after
 from .networks import fresh_network, going_on
 from .rates.choices import bounds_of, with_rates
-from .rates.rules import MOST_NARROW_BITS
+from .rates.rules import wants_stochastic
 from .resuming import Begun
 
 log = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ def make_plan(
         if settings.delay and not levels:
             levels = (0,)  # as on the models, where delays need no engine
     if not settings.rounding:
-        narrow = formats.weight_bits <= MOST_NARROW_BITS and hardware.rounds_at_random
+        narrow = wants_stochastic(run.network, formats) and hardware.rounds_at_random
         rule = replace(rule, rounding="stochastic" if narrow else "nearest")
         chosen = chosen | {"rounding": rule.rounding}
     run = replace(

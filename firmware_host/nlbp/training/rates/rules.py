@@ -13,6 +13,7 @@ import numpy as np
 
 from nlbp.runs.run import Run
 from nlbp_hdl.curves import SOFTMAX, Curve
+from nlbp_hdl.formats import Formats
 from nlbp_sim.network import Network
 from nlbp_sim.patterns import Data
 
@@ -20,6 +21,7 @@ from .spread import Sample, Spread, peak_in_order
 
 #: The rules are written for a job of so many steps, whose linear fit leaves such an error.
 _USUAL_STEPS, _USUAL_ERROR = 20_000, 0.25
+#: A run of more than so many times those steps is very long.
 _LONG = 32
 #: With fewer patterns than this for each input, a fast first layer learns their noise.
 _AMPLE_PATTERNS = 128
@@ -31,17 +33,16 @@ _MIDDLE_START = 1.5
 _LAST_IN_FLIGHT, _HIDDEN_IN_FLIGHT = 0.3, 6.0
 #: A class's error is bounded, and soon small, so its steps can gather further.
 _CLASSES_IN_FLIGHT = 3.0
-_BATCH_IN_FLIGHT, _MOST_BATCH_RATE = 1.0, 4.0
-_MOST_RATE = 2.0
+#: The highest rate online, and that of a batch.
+_MOST_RATE, _MOST_BATCH_RATE = 2.0, 4.0
 #: One step may move a trained network's output fields by so many times their error.
 _MOST_MOVE = 1.5
-_SHARED = 4
 _LONG_DELAY = 16
 _CLASSES_LAMBDA = 1 / 8
 #: Any run may go on in a pipeline, where a gain is up to twice λ and must stay below 8.
 _MOST_LAMBDA = 2.0
 #: Weights of up to so many bits lose much of their learning if they are rounded to nearest.
-MOST_NARROW_BITS = 14
+_MOST_NARROW_BITS, _LEAST_WANDERING_BITS = 14, 10
 #: η / λ, times an input, must fit a step.
 _MOST_ALPHA = 2.0
 #: The codes that a rate keeps, so that its own rounding does not matter.
@@ -116,6 +117,12 @@ class _Scale(NamedTuple):
         slope = np.abs(curve(fields + 0.5) - curve(fields - 0.5)).max() / (2 * tanh(0.5))
         height = (curve.high - curve.low) / 2
         return cls(curve.low + height, height, _within(height / max(slope, 1e-3), 1 / 4, 4))
+
+
+def wants_stochastic(network: Network, formats: Formats) -> bool:
+    """A quantity's error never ends, so at random its coarsest weights would wander for ever."""
+    least = 0 if network.output else _LEAST_WANDERING_BITS
+    return least <= formats.weight_bits <= _MOST_NARROW_BITS
 
 
 def choose_layers(job: Job) -> list[LayerChoice]:
@@ -194,7 +201,7 @@ def _for_curves(job: Job, layers: Iterator[LayerChoice]) -> Iterator[LayerChoice
     for index, (layer, own) in enumerate(zip(layers, scales, strict=True)):
         below = scales[index - 1] if index else _Scale()
         # What all the inputs share acts as one large bias, and so counts for more.
-        power = below.height**2 + _SHARED * below.middle**2
+        power = below.height**2 + 4 * below.middle**2
         gain = own.width**2 / (top.height * top.width)
         peak = job.spread.peak
         if index:
@@ -235,12 +242,15 @@ def _for_held_back(job: Job, layers: list[LayerChoice]) -> list[LayerChoice]:
 def _for_rule(job: Job, layer: LayerChoice, index: int) -> LayerChoice:
     rule, weight = job.run.rule, job.run.formats.weight
     first, last = min(layer.first, _MOST_RATE), min(layer.last, _MOST_RATE)
-    if job.run.formats.weight_bits <= MOST_NARROW_BITS and not job.run.weights:
+    if not job.run.weights and rule.rounding == "nearest":
+        # An update below half a weight's last bit is lost.
+        first, last = max(first, 1 / 2 / weight.one), max(last, 1 / 8 / weight.one)
+    elif not (job.run.weights or job.regression):
         # Below this, rounding is all that moves a weight.
         last = max(last, min(first / 2, 1 / 3 / weight.one))
     if rule.batch > 1:
         # A batch steps by its mean, and can make up for that as far as its steps may gather.
-        most = max(first, min(layer.steady * _BATCH_IN_FLIGHT, _MOST_BATCH_RATE))
+        most = max(first, min(layer.steady, _MOST_BATCH_RATE))
         first = min(first * rule.batch, most)
         last = min(last * rule.batch, first)
     if job.epochs == 1:
@@ -259,6 +269,8 @@ def choose_lambda(job: Job, firsts: Sequence[float], lasts: Sequence[float]) -> 
     if job.regression and rule.nudge != "forward":
         hidden = _Scale.of(run.network.curves[0])
         wanted = 2.3 * job.roughness**-1.2 * hidden.height * hidden.width
+    coarse = sqrt(max(Formats().table_size / run.formats.table_size, 1))
+    wanted *= min(coarse, 4) if rule.nudge != "forward" else 1
     nudged = slice(None if rule.cost == "squared" else -1)
     rates = [rate / (1 - rule.momentum) for rate in (*firsts[nudged], *lasts[nudged]) if rate]
     least = max(rates, default=0) / rule.batch / _MOST_ALPHA
