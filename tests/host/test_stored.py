@@ -44,3 +44,10 @@ def test_the_changelogs_flags_give_the_old_bits():
     flags = "--words 50 --hidden 8 --epochs 3 --eta 0.25 --eta-final 0.05 --lambda 0.125"
     wanted = "0713280468324b26006447babf76212783b24992ab960446ab428d7c118bc971"
     assert train(*flags.split())["weights_sha256"] == wanted
+
+
+def test_an_import_resumes_as_the_network_that_it_was_made_into():
+    shutil.copytree(SERIES.with_name("v1-import"), ".", dirs_exist_ok=True)
+    flags = "--data rows.csv --target y --from net.onnx --epochs 3 --out run --resume"
+    wanted = "51af48cfb42f785864b9556a09577780158ec47aa908b8ebdf3fd71c214f84f7"
+    assert train(*flags.split())["weights_sha256"] == wanted

@@ -58,6 +58,10 @@ class Plan:
     #: Whether a series' windows are learned in random order.
     shuffled: bool
     balanced: bool
+    #: Whether the start is kept if it is the better. So it is where nlbp chose the rates.
+    guards_start: bool
+    #: The digest of the starting weights.
+    origin: str
 
     def epoch(self, number: int, share: float = 1.0) -> Epoch:
         etas = self.schedule.etas(self.run.network, number)
@@ -70,22 +74,14 @@ class Plan:
             backend.draw(self.schedule.seed, bounds_of(self.run, self.schedule))
 
     @property
+    def digests(self) -> dict[str, str]:
+        curves = dict.fromkeys([self.run.network.activation, *self.run.network.curves[:-1]])
+        points = [curve.points for curve in curves if isinstance(curve, SampledCurve)]
+        return {"data": self.data.digest, "curve": digest(*points), "starting weights": self.origin}
+
+    @property
     def engine(self) -> str:
         return self.run.flags.get("engine") or "programmable"
-
-    @property
-    def guards_start(self) -> bool:
-        """Whether the start is kept if it is the better. So it is where nlbp chose the rates."""
-        return bool(self.run.weights) and bool(self.run.chosen.keys() & {"eta", "layer_eta"})
-
-    @property
-    def digests(self) -> dict[str, str]:
-        curve = self.run.network.activation
-        return {
-            "data": self.data.digest,
-            "curve": digest(curve.points if isinstance(curve, SampledCurve) else None),
-            "starting weights": digest(*self.run.weights),
-        }
 
 
 def make_plan(
@@ -129,7 +125,12 @@ def make_plan(
     _check_counts(schedule, run.network)
     in_order = isinstance(lessons, Windows) and not source.shuffle
     run, schedule = with_rates(run, schedule, lessons, in_order, settings.lambda_)
-    plan = Plan(run, data, lessons, schedule, source.shuffle, source.balance)
+    early = begun if begun and begun.config.version == 1 else None
+    guards = bool(run.weights and run.chosen.keys() & {"eta", "layer_eta"} and not early)
+    origin = digest(*run.weights)
+    if early and shape.imports:
+        origin = early.config.digests["starting weights"]
+    plan = Plan(run, data, lessons, schedule, source.shuffle, source.balance, guards, origin)
     check_rates(plan)
     if settings.patience and data.test is None:
         raise NlbpError("--patience watches the held-out loss, so it needs --test")
@@ -147,7 +148,11 @@ def _start(
         curves = choose_curves(curve)
         data = data or load_dataset(source, class_curve(curve, curves), coding)
         return Run(fresh_network(shape, curve, curves, data.coding), data.coding, State([])), data
-    if shape.imports:
+    if shape.imports and begun and begun.config.version == 1:
+        # That release imported in another way, so its own folder has the only such network.
+        run = replace(load_run(begun.folder), epochs=0)
+        data = load_dataset(source, run.network.output or run.network.activation, run.coding)
+    elif shape.imports:
         from .adopt import adopt
 
         run, data = adopt(shape.from_, source, formats, settings.backend == "float")

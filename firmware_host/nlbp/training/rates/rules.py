@@ -244,7 +244,7 @@ def _for_rule(job: Job, layer: LayerChoice, index: int) -> LayerChoice:
     first, last = min(layer.first, _MOST_RATE), min(layer.last, _MOST_RATE)
     if not job.run.weights and rule.rounding == "nearest":
         # An update below half a weight's last bit is lost.
-        first, last = max(first, 1 / 2 / weight.one), max(last, 1 / 8 / weight.one)
+        first, last = max(first, 1 / weight.one), max(last, 1 / 5 / weight.one)
     elif not (job.run.weights or job.regression):
         # Below this, rounding is all that moves a weight.
         last = max(last, min(first / 2, 1 / 3 / weight.one))
