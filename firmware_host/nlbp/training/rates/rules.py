@@ -22,7 +22,7 @@ from .spread import Sample, Spread, peak_in_order
 #: The rules are written for a job of so many steps, whose linear fit leaves such an error.
 _USUAL_STEPS, _USUAL_ERROR = 20_000, 0.25
 #: A run of more than so many times those steps is very long.
-_LONG = 32
+_LONG = 66
 #: With fewer patterns than this for each input, a fast first layer learns their noise.
 _AMPLE_PATTERNS = 128
 #: The paper's start: weights are uniform in ± this / √n.
@@ -147,7 +147,7 @@ def _for_classes(job: Job) -> Iterator[LayerChoice]:
             # Many inputs repeat each other, so the rate falls a little slower than their power.
             rate = min(0.65 * power**0.23 * job.length**-0.18, 2.5) / _with_own(job, power) / shift
             # In a very long run, a fast first layer drives its weights to their limits.
-            rate *= sqrt(min(_LONG / job.length, 1))
+            rate *= min(_LONG / job.length, 1) ** 0.8
             yield LayerChoice(rate, rate / 7, 1.2 / sqrt(inputs))
     rate = shift * (1 / 81 * (81 / last) ** 0.7 if hidden else 1 / power)
     rate /= 1 + network.skip * rate * power
