@@ -35,7 +35,8 @@ def case_for(config, letters):
     text = nettalk_case(words=letters, window=config.layers[0].inputs).data.head(letters)
     text = replace(text, book=text.book[:, : config.topology.sizes[-1]], split=1)
     cost = "squared" if config.nudged_output else "entropic"
-    rule = Rule(cost=cost, delays=config.delays, error_levels=config.levels, own=neuron_of(config))
+    own = config.rule and neuron_of(config)
+    rule = Rule(cost=cost, delays=config.delays, error_levels=config.levels, own=own)
     network = Network.of(text.inputs, config.topology)
     return Case(network, rule, text, (Epoch(0, 1, network.per_layer(0.1)),), 0, 0.25, None)
 

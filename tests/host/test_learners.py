@@ -293,12 +293,16 @@ def test_a_save_that_is_not_this_runs_is_refused():
     )
 
 
-def test_long_delays_lower_the_rate_that_is_left_out_and_warn_of_one_that_is_given(caplog):
-    usual = make_pipeline_preset(equaliser(), 1).config.contents[0].rates.rate.code
+def test_long_delays_lower_a_runs_rate_and_warn_of_one_that_is_given(caplog):
+    def code(**given):
+        return make_pipeline_preset(run, 1, **given).config.contents[-1].rates.rate.code
+
+    run = equaliser(eta=0.25, engine=None, cycles=None)
+    caplog.clear()
+    lowered = code()
     assert not caplog.text
-    high = make_pipeline_preset(equaliser(eta=0.25, out="high"), 1).config.contents[0].rates.rate
-    assert "train with --eta 0.03 or less" in caplog.text
-    assert high.code == pytest.approx(usual * 0.25 / 0.0303, rel=0.01)
+    assert code(etas=run.network.per_layer(0.25)) > 10 * lowered
+    assert "these rates may diverge" in caplog.text
 
 
 @pytest.mark.parametrize(

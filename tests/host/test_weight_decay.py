@@ -148,6 +148,7 @@ def test_the_flag_in_gateware_and_on_resuming(monkeypatch):
         raise KeyboardInterrupt
 
     job = {"words": 10, "hidden": 8, "epochs": 2, "weight_decay": 0.02, "out": "r"}
+    job |= {"eta": 0.25, "eta_final": 0.05}
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     seen = iter([lambda record: None, interrupt])
     with pytest.raises(KeyboardInterrupt):

@@ -205,7 +205,7 @@ def test_compiled_code_follows_an_edit_in_another_file():
 def test_compiled_code_imports_only_what_its_cache_watches():
     """Errors are raised, and arrays are made, only by the Python beside it."""
     watched = {f"nlbp_hdl.{Path(path).stem}" for path in SHARED_SOURCES}
-    watched |= {"jit", "nlbp_hdl.errors", "nlbp_sim.packed"}
+    watched |= {"jit", "nlbp_sim.jit", "nlbp_hdl.errors", "nlbp_sim.packed"}
     marks = "compiled", "hot", "inlined", "emitted", "intrinsic", "cached("
     for path in Path(nlbp_sim.__file__).parent.rglob("*.py"):
         text = path.read_text("utf-8")

@@ -8,7 +8,7 @@ import numpy as np
 from nlbp.tables import TableCoding
 from nlbp.tables.series import Windows
 from nlbp.training.plan import Plan
-from nlbp.training.rates.rules import has_bottleneck
+from nlbp.training.rates.rules import narrowest
 
 #: Well behind is so many times the fit's RMSE, and further by this share of the targets' spread.
 _TIMES, _LEAST_GAP = 1.25, 0.01
@@ -21,7 +21,9 @@ _NEARLY_EXACT, _NEAR = 0.03, 0.15
 def behind_linear(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
     part, rows = ("test", "held-out") if plan.data.test else ("train", "training")
     ours, linear = summary[f"{part}_rmse"], summary[f"linear_{part}_rmse"]
-    if linear is None or has_bottleneck(plan.run.network):
+    inputs, *_, outputs = plan.run.network.sizes
+    # The linear fit has no bottleneck, and so is no measure for an autoencoder.
+    if linear is None or narrowest(plan.run.network) < min(inputs, outputs):
         return
     coding, targets = plan.data.coding, plan.data.train.patterns.targets
     assert isinstance(coding, TableCoding) and targets is not None

@@ -78,7 +78,7 @@ class Job:
         spread = Spread.of(sample.inputs)
         if in_order:
             spread = spread._replace(peak=max(spread.peak, peak_in_order(lessons)))
-        error = None if run.network.output or has_bottleneck(run.network) else sample.linear_error()
+        error = None if run.network.output else sample.linear_error(narrowest(run.network))
         error = _USUAL_ERROR * sample.variation if error is None else error
         roughness = _within(error / _USUAL_ERROR, 1 / 8, 4)
         return cls(run, sample, len(lessons), epochs, in_order, spread, roughness)
@@ -93,10 +93,9 @@ class Job:
         return _within(self.patterns * self.epochs / _USUAL_STEPS, 1 / 20, 200)
 
 
-def has_bottleneck(network: Network) -> bool:
-    """As an autoencoder has. A linear fit has none, and so is no measure for it."""
-    inputs, *hidden, outputs = network.sizes
-    return not network.skip and min(hidden, default=inputs) < min(inputs, outputs)
+def narrowest(network: Network) -> int:
+    """The fewest numbers that all of a pattern passes through."""
+    return min(network.sizes[0], network.sizes[-1]) if network.skip else min(network.sizes)
 
 
 class _Scale(NamedTuple):

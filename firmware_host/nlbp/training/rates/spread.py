@@ -61,16 +61,20 @@ class Sample(NamedTuple):
         """The targets' standard deviation."""
         return float(np.sqrt(self.targets.var(axis=0).mean()))
 
-    def linear_error(self) -> float | None:
-        """The RMSE that a linear fit can expect on other patterns, if the sample can tell."""
+    def linear_error(self, width: int) -> float | None:
+        """The RMSE that a linear fit can expect on other patterns, if the sample can tell.
+
+        It passes through only `width` numbers, as an autoencoder does.
+        """
         count, inputs = self.inputs.shape
         if inputs > _MOST_FITTED or count < _PATTERNS_PER_INPUT * (inputs + 1):
             return None
         rows = np.column_stack([np.ones(count), self.inputs])
         weights, _, rank, _ = np.linalg.lstsq(rows, self.targets, rcond=1e-6)
-        return float(
-            np.sqrt(np.mean((rows @ weights - self.targets) ** 2) * count / (count - rank))
-        )
+        fitted = rows @ weights
+        lost = np.linalg.svd(fitted - fitted.mean(axis=0), compute_uv=False)[width:]
+        squares = np.sum((fitted - self.targets) ** 2) + lost @ lost
+        return float(np.sqrt(squares / self.targets.shape[1] / (count - rank)))
 
     def error_of(self, run: Run) -> float:
         """Its RMSE."""
