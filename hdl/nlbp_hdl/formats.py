@@ -14,6 +14,7 @@ Reals = NDArray[np.float64]
 NOISE_BITS = 16
 #: The right shifts that can scale a step on its way into a batch sum.
 BATCH_SHIFTS = (0, 7, 14)
+MOST_ACTIVITY_BITS = 8
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,25 @@ class Formats:
     def pending(self) -> Fixed:
         """Change that momentum or a batch has yet to release: a step with a long fraction."""
         return Fixed(self.step.width + 14, self.step.fraction + 14)
+
+    def forward(self, bits: int) -> Fixed:
+        """A weight as the sums see it: its copy of so many `bits`, and below them a 1, which puts
+        it at mid-step. From 5 to 7 bits the step is ⅛, and the range grows. 0 is the whole weight.
+        """
+        if not bits:
+            return self.weight
+        whole = min(max(bits - 3, 2), self.weight.width - self.weight.fraction)
+        seen = Fixed(bits + 1, bits + 1 - whole)
+        if bits < 0 or seen.fraction > self.weight.fraction:
+            raise NlbpError(f"weights of {self.weight_bits} bits have no copy of {bits} bits")
+        return seen
+
+    def activity(self, bits: int) -> Fixed:
+        """V as the next layer sees it: of so many `bits`, it is a multiple of this format's step,
+        from −1 to 1, and never 0. With 0 bits, it is a table's entry."""
+        if not 0 <= bits <= MOST_ACTIVITY_BITS:
+            raise NlbpError(f"an activity can have 0 to {MOST_ACTIVITY_BITS} bits, not {bits}")
+        return Fixed(bits + 1, bits - 1) if bits else self.entry
 
     @property
     def index_bits(self) -> int:

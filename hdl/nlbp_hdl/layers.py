@@ -79,6 +79,11 @@ class Layer(ABC):
     #: Its rate, and the gain of the layer below, multiply its δ before that meets V or a weight.
     #: Otherwise they multiply V and the backward sum. The order decides where fixed point rounds.
     scales_delta: bool = False
+    #: The bits of each weight that its forward and backward sums see, or 0 for all of them.
+    #: Biases and a skip path are always whole.
+    forward_bits: int = 0
+    #: The bits of its V that the next layer sees, or 0 for all of them.
+    activity_bits: int = 0
 
     @property
     def inputs(self) -> int:

@@ -26,6 +26,9 @@ class PipelineJob:
     central: bool = False
     #: A user's own way to make δ.
     rule: OwnRule | None = None
+    #: As in `Layer`: for each layer, and for each hidden one. Empty means that all are whole.
+    forward_bits: tuple[int, ...] = ()
+    activity_bits: tuple[int, ...] = ()
 
     @classmethod
     def with_traits(
