@@ -43,6 +43,18 @@ class Portion(NamedTuple):
     def nothing(cls, since: int) -> "Portion":
         return cls(_NO_ROWS, _NO_ROWS, since, 1, 0, _ALL, _UNWANTED)
 
+    def gathered(self, start: int, count: int) -> "Portion":
+        """Some of it, for data that holds only those patterns, in their order."""
+        rows = self.rows[start : start + count]
+        return self._replace(
+            rows=np.arange(len(rows)),
+            draws=self.draws[start : start + len(rows) + 1],
+            since=self.since + start,
+            batched=(self.batched + start) % self.batch,
+            learns=self.learns[rows] if len(self.learns) else _ALL,
+            predictions=self.predictions[rows] if len(self.predictions) else _UNWANTED,
+        )
+
 
 class PatternStream(ABC, Generic[Rates]):
     """However the patterns are divided among calls, they learn the same bits.

@@ -15,10 +15,15 @@ from .jit import cached
 _DENSE, _ABSENT = np.zeros((0, 0), np.int32), np.zeros((0, 0), np.float32)
 _SIGNAL = Formats().signal
 _ONE, _LOWEST, _HIGHEST = map(np.float32, (_SIGNAL.one, _SIGNAL.lowest, _SIGNAL.highest))
+#: Pixel p is the value p / PIXEL_LEVELS, which is the signal's code p << PIXEL_SHIFT.
+PIXEL_LEVELS = 256
+PIXEL_SHIFT = _SIGNAL.fraction - 8
 
 
 def _encode(reals: NDArray[Any]) -> NDArray[np.int16]:
     """`Fixed.encode` in one pass, since a stream does this for every piece."""
+    if reals.dtype == np.uint8:
+        return np.left_shift(reals, PIXEL_SHIFT, dtype=np.int16, order="C")
     kind = np.float32 if reals.dtype == np.float32 else np.float64
     codes = np.empty(reals.shape, np.int16)
     _codes(np.ascontiguousarray(reals, kind).ravel(), codes.ravel())
@@ -38,11 +43,13 @@ class Patterns:
 
     Sparse rows are (index, value) pairs with distinct indices. A pair whose value is zero is
     absent: it pads short rows, and its index means nothing.
+
+    Values of the type `uint8` are pixels: p stands for p / 256. They stay bytes in memory.
     """
 
     inputs: int
     #: (patterns, inputs) if dense, else (patterns, pairs).
-    values: NDArray[np.float32]
+    values: NDArray[np.float32] | NDArray[np.uint8]
     #: (patterns, pairs), or None if dense.
     indices: NDArray[np.int32] | None = None
     #: (patterns, outputs), or None if the patterns are only to be predicted.
@@ -56,12 +63,21 @@ class Patterns:
         """Itself, so that `data.patterns` serves for text too."""
         return self
 
+    @property
+    def pixels(self) -> bool:
+        return bool(self.values.dtype == np.uint8)
+
+    def reals(self, rows: int | slice = slice(None)) -> NDArray[Any]:
+        """What `values` stand for."""
+        values = self.values[rows]
+        return values * np.float32(1 / PIXEL_LEVELS) if self.pixels else values
+
     def dense(self) -> NDArray[np.float64]:
         """(patterns, inputs)."""
         if self.indices is None:
-            return self.values.astype(np.float64)
+            return self.reals().astype(np.float64)
         rows = np.zeros((len(self), self.inputs))
-        np.add.at(rows, (np.arange(len(self))[:, None], self.indices), self.values)
+        np.add.at(rows, (np.arange(len(self))[:, None], self.indices), self.reals())
         return rows
 
     def head(self, count: int) -> "Patterns":
@@ -82,7 +98,7 @@ class Patterns:
         """Values, indices and targets for compiled code. What is absent has no rows."""
         self.check(sizes[0], sizes[-1])
         return (
-            np.require(self.values, np.float32, ["C", "W"]),
+            np.require(self.reals(), np.float32, ["C", "W"]),
             self.index_array,
             np.require(_ABSENT if self.targets is None else self.targets, np.float32, ["C", "W"]),
         )

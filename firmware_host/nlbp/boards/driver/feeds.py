@@ -93,7 +93,7 @@ class Feed:
             classes = [data.phonemes[rows], data.stresses[rows]] if self._targets else []
             return Opcode.WINDOWS, np.column_stack([data.windows[rows], *classes]).astype(np.uint8)
         chosen = data.take(rows)
-        words = self._signal.encode(chosen.values)
+        words = self._signal.encode(chosen.reals())
         if chosen.indices is not None and not self.inputs.indexed:
             dense = np.zeros((len(rows), data.inputs), dtype=words.dtype)
             np.add.at(dense, (np.arange(len(rows))[:, None], chosen.indices), words)
