@@ -72,7 +72,7 @@ class Layer(ABC):
     recurrent: bool = False
     #: The count of the network's inputs, if they also feed it directly.
     skip: int = 0
-    #: The patterns by which its updates are late. `timed` fills in this and the next two.
+    #: The patterns by which its updates are late. `timed` fills in this and the next four.
     delay: int = 0
     #: The powers of two that its δ is rounded to, if any.
     levels: int = 0
@@ -178,13 +178,25 @@ def stacked(shape: tuple[int, ...], layers: Sequence[Layer]) -> tuple[Layer, ...
 
 
 def timed(
-    layers: Sequence[Layer], delays: Sequence[int] = (), levels: Sequence[int] = ()
+    layers: Sequence[Layer],
+    delays: Sequence[int] = (),
+    levels: Sequence[int] = (),
+    forward_bits: Sequence[int] = (),
+    activity_bits: Sequence[int] = (),
 ) -> tuple[Layer, ...]:
-    """With their delays and error levels. With neither, they round as the programmable core does,
-    whose coefficients multiply the serial side of a matrix."""
-    late, zeros = any(delays) or any(levels), [0] * len(layers)
-    settings = enumerate(zip(layers, delays or zeros, levels or zeros, strict=True))
+    """With their delays, error levels and narrow operands. With none of these, they round as the
+    programmable core does, whose coefficients multiply the serial side of a matrix."""
+    columns = delays, levels, forward_bits, activity_bits and [*activity_bits, 0]
+    late, zeros = any(map(any, columns)), [0] * len(layers)
+    settings = enumerate(zip(layers, *(each or zeros for each in columns), strict=True))
     return tuple(
-        replace(layer, delay=delay, levels=count, scales_delta=not (late or in_lanes(index)))
-        for index, (layer, delay, count) in settings
+        replace(
+            layer,
+            delay=delay,
+            levels=count,
+            forward_bits=forward,
+            activity_bits=activity,
+            scales_delta=not (late or in_lanes(index)),
+        )
+        for index, (layer, delay, count, forward, activity) in settings
     )

@@ -43,6 +43,8 @@ class Numbers:
 
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
+        for bits in self.rule.forward_bits:
+            self.formats.forward(bits)  # it refuses a copy that is finer than the weight
         return self.rule.layers(self.network)
 
     @cached_property

@@ -7,6 +7,7 @@ from math import ceil, inf, log2
 from typing import Literal, get_args
 
 from nlbp_hdl.errors import NlbpError
+from nlbp_hdl.formats import MOST_ACTIVITY_BITS, Formats
 from nlbp_hdl.job import MOST_DELAY, MOST_LEVELS, Topology
 from nlbp_hdl.layers import Layer, timed
 
@@ -20,6 +21,8 @@ Rounding = Literal["nearest", "stochastic"]
 
 #: Beyond this, a velocity would outlive the core's table of μᵏ.
 MAX_MOMENTUM = 0.99
+#: The copy's mid-step takes the last bit of the widest weight.
+MOST_FORWARD_BITS = Formats().weight_bits - 1
 
 
 def listed(values: Sequence[int]) -> str:
@@ -56,6 +59,10 @@ class Rule:
     weight_decay: float = 0.0
     #: A `NeuronRule` in place of eq. 24. A run that was read from a folder has its name and digest.
     own: KnownRule | None = None
+    #: Per layer, the bits of each weight that its sums see. Zero, or empty, means all of them.
+    forward_bits: tuple[int, ...] = ()
+    #: Per hidden layer, the bits of its V that the next layer sees. Zero, or empty, means all.
+    activity_bits: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         for name, choices in (
@@ -84,7 +91,7 @@ class Rule:
         self._check_late()
 
     def _check_late(self) -> None:
-        for name in "delays", "error_levels":
+        for name in "delays", "error_levels", "forward_bits", "activity_bits":
             values = tuple(getattr(self, name))
             object.__setattr__(self, name, values if any(values) else ())
         if any(above >= below for below, above in pairwise((*self.delays, 0))):
@@ -94,38 +101,60 @@ class Rule:
             )
         if max(self.delays, default=0) > MOST_DELAY:
             raise NlbpError(f"a delay can be at most {MOST_DELAY:,}, not {max(self.delays):,}")
-        if not all(0 <= levels <= MOST_LEVELS for levels in self.error_levels):
-            raise NlbpError(
-                f"error levels must be 0 to {MOST_LEVELS}, not {listed(self.error_levels)}"
-            )
+        for name, values, most in (
+            ("error levels", self.error_levels, MOST_LEVELS),
+            ("forward bits", self.forward_bits, MOST_FORWARD_BITS),
+            ("activity bits", self.activity_bits, MOST_ACTIVITY_BITS),
+        ):
+            if not all(0 <= value <= most for value in values):
+                raise NlbpError(f"{name} must be 0 to {most}, not {listed(values)}")
         if self.late and self.pending:
-            raise NlbpError("delays and error levels are for online learning with no momentum")
+            raise NlbpError(f"{self._lateness} are for online learning with no momentum")
         if self.late and self.weight_decay:
-            raise NlbpError("delays and error levels are for learning with no weight decay")
+            raise NlbpError(f"{self._lateness} are for learning with no weight decay")
+
+    @property
+    def _lateness(self) -> str:
+        return "narrow weights and activities" if self.narrow else "delays and error levels"
+
+    @property
+    def narrow(self) -> bool:
+        """Whether any sum sees fewer bits than are kept. That holds in prediction too."""
+        return bool(self.forward_bits or self.activity_bits)
 
     @property
     def late(self) -> bool:
         """Whether each layer learns in sweeps of its own, as in the pipeline."""
-        return bool(self.delays or self.error_levels)
+        return bool(self.delays or self.error_levels or self.narrow)
 
     def late_layers(self, topology: Topology) -> list[tuple[int, int]]:
         """Each layer's delay and error levels."""
         if self.late and topology.recurrent:
-            raise NlbpError("delays and error levels are for networks that are not recurrent")
-        for name, values in ("delay", self.delays), ("error levels", self.error_levels):
+            raise NlbpError(f"{self._lateness} are for networks that are not recurrent")
+        for name, values in (
+            ("delay", self.delays),
+            ("error levels", self.error_levels),
+            ("forward bits", self.forward_bits),
+        ):
             if values and len(values) != len(topology):
                 raise NlbpError(
                     f"{topology} has {len(topology)} layers of weights, so give the {name} of "
                     f"each, input side first, and not {listed(values)}"
                 )
+        if self.activity_bits and len(self.activity_bits) != len(topology) - 1:
+            raise NlbpError(
+                f"activity bits are given for each hidden layer, and {topology} has "
+                f"{len(topology) - 1}, so {listed(self.activity_bits)} does not fit"
+            )
         zeros = (0,) * len(topology)
         return list(zip(self.delays or zeros, self.error_levels or zeros, strict=True))
 
     def layers(self, network: Network) -> tuple[Layer, ...]:
-        """The network's, each with its delay, its error levels and its order of rounding."""
+        """The network's, each with its delay, error levels, narrow operands and rounding order."""
         if self.cost == "squared" and network.topology.softmax:
             raise NlbpError("a softmax learns by the entropic cost, so leave out --cost squared")
-        return timed(network.layers, *zip(*self.late_layers(network.topology), strict=True))
+        delays, levels = zip(*self.late_layers(network.topology), strict=True)
+        return timed(network.layers, delays, levels, self.forward_bits, self.activity_bits)
 
     @property
     def alternates(self) -> bool:

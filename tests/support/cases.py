@@ -7,7 +7,8 @@ import numpy as np
 
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.curves import SOFTMAX
-from nlbp_hdl.formats import Formats
+from nlbp_hdl.errors import NlbpError
+from nlbp_hdl.formats import MOST_ACTIVITY_BITS, Formats
 from nlbp_hdl.job import MOST_LEVELS
 from nlbp_sim.backend import Backend, Epoch, State
 from nlbp_sim.curves import LEAKY_RELU, LOGISTIC, RELU, TANH, Curve
@@ -162,6 +163,23 @@ def with_additions(case: Case) -> Case:
             [*start.weights, extra[0]], start.velocities and [*start.velocities, extra[1]]
         )
     return replace(case, network=network, rule=rule, start=start)
+
+
+def narrowed(case: Case, formats: Formats) -> Case:
+    """The same feed-forward, online job, with narrow weights or activities in most layers."""
+    random, layers = np.random.default_rng([case.seed, 7]), len(case.network.topology)
+    widths = [0, 0, *range(1, formats.weight_bits), *[5, 7] * 3 * (formats.weight_bits > 7)]
+    forward = random.choice([bits for bits in widths if _has_copy(formats, bits)], layers)
+    activity = random.choice([0, 0, 2, 2, *range(1, MOST_ACTIVITY_BITS + 1)], layers - 1)
+    bits = {"forward_bits": tuple(forward.tolist()), "activity_bits": tuple(activity.tolist())}
+    return replace(case, rule=replace(case.rule, **bits))
+
+
+def _has_copy(formats: Formats, bits: int) -> bool:
+    try:
+        return bool(formats.forward(bits))
+    except NlbpError:
+        return False
 
 
 def _data(random: np.random.Generator, count: int, outputs: int, reach: float, widest: int) -> Data:

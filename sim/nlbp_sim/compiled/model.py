@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 from nlbp_hdl.job import SATURATIONS, Learning
 from nlbp_hdl.layers import Matrix
@@ -37,6 +38,8 @@ class CompiledModel(Model):
         from . import loops
 
         super().__init__(numbers, core)
+        if self.rule.narrow:
+            raise NlbpError("only the plain models have narrow weights and activities")
         rule, real, self._loops = self.rule, isinstance(core.one, float), loops
         if rule.own:
             loops.OWNERS[id(self)] = self

@@ -1,5 +1,7 @@
 """The plain model in floating point."""
 
+from typing import Any
+
 import numpy as np
 
 from nlbp_hdl.formats import NOISE_BITS, Fixed, Formats, Integers, Reals
@@ -14,7 +16,7 @@ _SIGNAL = Formats().signal
 
 
 class RealArithmetic:
-    """`golden.Arithmetic` with no formats: nothing saturates, and only error levels round."""
+    """`golden.Arithmetic` on reals: nothing saturates, and only levels and narrowing round."""
 
     one = 1.0
 
@@ -36,17 +38,31 @@ class RealArithmetic:
         rises = sizes + gaps * (noise % codes + 0.5) / codes >= rungs[above]
         return np.sign(deltas) * rungs[above - 1 + rises]
 
+    def narrow_weights(self, weights: Reals, bits: int) -> Reals:
+        seen = Formats().forward(bits)
+        codes = np.floor(weights * seen.one / 2) * 2 + 1
+        return seen.decode(np.clip(codes, seen.lowest + 1, seen.highest))
+
+    def narrow_activities(self, activities: Reals, bits: int) -> Reals:
+        seen = Formats().activity(bits)
+        sizes = np.clip(np.abs(np.floor(activities * seen.one + 0.5)), 1, seen.one)
+        return seen.decode(np.where(activities < 0, -sizes, sizes))
+
     def synapse_sum(self, weights: Reals, signals: Reals, to: Fixed = _SIGNAL) -> Reals:
         return weights @ signals
 
-    def synapse_update(self, weights: Reals, products: Reals, noise: Noise = None) -> Reals:
-        return weights + products
+    def synapse_update(
+        self, weights: Reals, products: Reals, noise: Noise = None, signs: Any = 1
+    ) -> Reals:
+        return weights + signs * products
 
     def synapse_shrink(self, weights: Reals, gain: float, rate: float, noise: Noise) -> Reals:
         return weights * (1 - gain * rate)
 
-    def synapse_shift(self, weights: Reals, deltas: Reals, steps: Reals, noise: Noise) -> Reals:
-        return weights + np.outer(deltas, steps)
+    def synapse_shift(
+        self, weights: Reals, deltas: Reals, steps: Reals, noise: Noise, signs: Any = 1
+    ) -> Reals:
+        return weights + signs * np.outer(deltas, steps)
 
     def synapse_defer(self, pending: Reals, products: Reals, shift: int) -> Reals:
         return pending + products

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -74,6 +75,19 @@ class Arithmetic:
         product = self.table(slopes, field) * error
         return self.saturate(rounded(product, signal.fraction), signal, "nudge")
 
+    def narrow_weights(self, weights: Integers, bits: int) -> Integers:
+        """Each as the sums see it: the middle of its copy's step. The clip is no saturation."""
+        seen = self.formats.forward(bits)
+        dropped = self.formats.weight.fraction - seen.fraction
+        return (np.clip(weights >> dropped, seen.lowest, seen.highest) | 1) << dropped
+
+    def narrow_activities(self, activities: Integers, bits: int) -> Integers:
+        """V as the next layer sees it: the nearest step from −1 to 1, but never 0."""
+        seen = self.formats.activity(bits)
+        dropped = self.formats.signal.fraction - seen.fraction
+        sizes = np.clip(rounded(np.maximum(activities, ~activities), dropped), 1, seen.one)
+        return np.where(activities < 0, -sizes, sizes) << dropped
+
     def synapse_sum(self, weights: Integers, signals: Integers, to: Fixed = _SIGNAL) -> Integers:
         """h = Σ w V (eq. 1), or going backward ε = Σ δ w (eq. 23).
 
@@ -83,10 +97,11 @@ class Arithmetic:
         return self.saturate(total, to, "sum")
 
     def synapse_update(
-        self, weights: Integers, products: Integers, noise: Integers | None = None
+        self, weights: Integers, products: Integers, noise: Integers | None = None, signs: Any = 1
     ) -> Integers:
-        """w + α δ V (eq. 5)."""
-        return self.saturate(weights + self._change(products, noise), self.formats.weight, "weight")
+        """w + α δ V (eq. 5). A narrow V's sign comes apart, in `signs`, after the rounding."""
+        change = signs * self._change(products, noise)
+        return self.saturate(weights + change, self.formats.weight, "weight")
 
     def synapse_shrink(
         self, weights: Integers, gain: int, rate: int, noise: Integers | None = None
@@ -107,11 +122,16 @@ class Arithmetic:
         return np.sign(deltas) * chosen * self.formats.signal.one // whole
 
     def synapse_shift(
-        self, weights: Integers, deltas: Integers, steps: Integers, noise: Integers | None = None
+        self,
+        weights: Integers,
+        deltas: Integers,
+        steps: Integers,
+        noise: Integers | None = None,
+        signs: Any = 1,
     ) -> Integers:
         """The update by a rounded δ: a step is shifted and rounded, and then takes δ's sign."""
-        change = np.sign(deltas)[:, None] * self._change(np.outer(np.abs(deltas), steps), noise)
-        return self.saturate(weights + change, self.formats.weight, "weight")
+        products = np.outer(np.abs(deltas), steps)
+        return self.synapse_update(weights, products, noise, np.sign(deltas)[:, None] * signs)
 
     def synapse_defer(self, pending: Integers, products: Integers, shift: int) -> Integers:
         """Add steps to the pending change. Only its velocity saturates, which spares logic."""

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ..pattern_stream import PatternStream, Portion
 from ..patterns import Data, Patterns
 from ..quantise import Numbers
 from ..reports import EpochReport
-from .sums import Flight, Step
+from .sums import Flight, Step, Weights
 
 
 class PlainModel(Model):
@@ -111,12 +112,23 @@ class PlainModel(Model):
     def _forward(self, patterns: Patterns, row: int) -> Flight:
         flight = self.inputs(patterns, row)
         for layer, sums in enumerate(self.sums):
-            field = sums.forward(self.weights, flight)
+            field = sums.forward(self._seen(layer), flight)
             if layer in self.within:
                 field = self._relax_fields(layer, field)
             flight.fields.append(field)
-            flight.activities.append(self._activate(layer, field))
+            activities, bits = self._activate(layer, field), self.stack[layer].activity_bits
+            flight.activities.append(
+                self.core.narrow_activities(activities, bits) if bits else activities
+            )
         return flight
+
+    def _seen(self, layer: int) -> Weights:
+        """The weights as this layer's sums see them. Biases and a skip path are whole."""
+        if not (bits := self.stack[layer].forward_bits):
+            return self.weights
+        matrix = self.sums[layer].matrices[0]
+        narrow = self.core.narrow_weights(self._synapses(matrix), bits)
+        return self.weights | {matrix: np.hstack([self.weights[matrix][:, :1], narrow])}
 
     def _sweep(self) -> None:
         """The rest of sweep s in each layer: the backward sum and the update of pattern s − d."""
@@ -142,11 +154,11 @@ class PlainModel(Model):
             delta = self._round(index, delta, step)
 
         if index > lowest:
-            gain = step.gain(index - 1)
+            gain, seen = step.gain(index - 1), self._seen(index)
             if layer.scales_delta:
-                below = sums.backward(self.weights, flight, self.core.feeder(delta, gain, signal))
+                below = sums.backward(seen, flight, self.core.feeder(delta, gain, signal))
             else:
-                below = self.core.feeder(sums.backward(self.weights, flight, delta), gain, signal)
+                below = self.core.feeder(sums.backward(seen, flight, delta), gain, signal)
             self._waiting[index - 1].append((flight, step, below))
         for matrix, columns, activities, deltas in sums.update(flight, delta):
             self._update(matrix, columns, activities, deltas, step)
@@ -163,6 +175,9 @@ class PlainModel(Model):
         layer, core, rate = self.stack[matrix.layer], self.core, step.rate(matrix.layer)
         if not rate:
             return
+        signs: Any = 1
+        if matrix.source >= 0 and self.stack[matrix.source].activity_bits:
+            signs, below = np.sign(below), np.abs(below)
         if layer.scales_delta and not matrix.skip:
             delta = core.feeder(delta, rate, self.formats.step)
         else:
@@ -173,10 +188,12 @@ class PlainModel(Model):
             products = np.outer(delta, below)
             pending[:, columns] = core.synapse_defer(pending[:, columns], products, shift)
         elif layer.levels:
-            weights[:, columns] = core.synapse_shift(weights[:, columns], delta, below, noise)
+            weights[:, columns] = core.synapse_shift(
+                weights[:, columns], delta, below, noise, signs
+            )
         else:
             products = np.outer(delta, below)
-            weights[:, columns] = core.synapse_update(weights[:, columns], products, noise)
+            weights[:, columns] = core.synapse_update(weights[:, columns], products, noise, signs)
 
     def _relax_fields(self, layer: int, base: Values) -> Values:
         """Eq. 1, all units at once. Settling is judged on V."""
