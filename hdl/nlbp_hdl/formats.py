@@ -95,6 +95,11 @@ class Formats:
         return Fixed(width, width - 4)
 
     @property
+    def gradient(self) -> Fixed:
+        """A shared weight's Σ δ V over all its places."""
+        return Fixed(18, self.signal.fraction)
+
+    @property
     def product(self) -> Fixed:
         """What a lane's multiplier yields."""
         return self.step.times(self.signal)

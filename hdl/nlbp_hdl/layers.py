@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import field as option
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,6 +14,13 @@ from typing import ClassVar, NamedTuple, Self
 from .curves import LOADED, LOGIT, SOFTMAX, Curve
 from .errors import NlbpError
 from .formats import Fixed, Formats
+
+#: The limits of one convolution: its padded inputs or its fields, and its forward products.
+MOST_FIELDS = 1 << 22
+MOST_PRODUCTS = 1 << 28
+#: The most places in an average pool, whose share of each has `SHARE_BITS` after the point.
+MOST_AVERAGED = 1024
+SHARE_BITS = 16
 
 
 def in_lanes(layer: int) -> bool:
@@ -61,7 +69,10 @@ class Layer(ABC):
 
     #: Its word in `--layers`.
     kind: ClassVar[str]
+    #: Each weight serves at many places, and its update is summed over them.
+    shares_weights: ClassVar[bool] = False
 
+    #: The count of its activities.
     units: int
     #: None makes the units linear.
     curve: Curve | None = LOADED
@@ -95,6 +106,11 @@ class Layer(ABC):
         return (self.units,)
 
     @property
+    def products(self) -> int:
+        """Those of a pattern's forward sums, with the biases."""
+        return sum(prod(matrix.shape) for matrix in self.matrices(0))
+
+    @property
     def softmax(self) -> bool:
         return self.curve == SOFTMAX
 
@@ -109,7 +125,7 @@ class Layer(ABC):
         return LOGIT if self.softmax else Formats().signal
 
     def fed(self, shape: tuple[int, ...]) -> Self:
-        return replace(self, takes=shape)
+        return replace(self, takes=(prod(shape),))
 
     @abstractmethod
     def matrices(self, index: int) -> list[Matrix]:
@@ -144,7 +160,140 @@ class Dense(Layer):
         return f"{self.kind}:{self.units}"
 
 
-KINDS: dict[str, type[Layer]] = {kind.kind: kind for kind in (Dense,)}
+@dataclass(frozen=True)
+class Conv(Layer):
+    """Each channel weighs a window of the inputs at every place, and a pool may follow.
+
+    Shapes are (length, channels) or (height, width, channels), and are flattened in that order.
+    """
+
+    kind = "conv"
+    shares_weights = True
+
+    units: int = option(default=0, init=False)
+    curve: Curve | None = option(default=LOADED, kw_only=True)
+    channels: int
+    #: The window's side.
+    kernel: int
+    stride: int = 1
+    #: Zeros on every side of the inputs.
+    pad: int = 0
+    #: The pool's side and its stride. 1 is no pool.
+    pool: int = 1
+    #: The pool gives the mean of its V, and not the V of its greatest h.
+    averages: bool = False
+
+    def __post_init__(self) -> None:
+        if min(self.channels, self.kernel, self.stride, self.pool) < 1:
+            raise NlbpError(f"the channels, kernel, stride and pool of {self} must be 1 or more")
+        if not 0 <= self.pad < self.kernel:
+            raise NlbpError(f"the padding of {self} must be less than its kernel")
+        if self.recurrent:
+            raise NlbpError("a convolution cannot be recurrent")
+        object.__setattr__(self, "averages", self.averages and self.pool > 1)
+        if self.takes:
+            self._check_fit()
+            object.__setattr__(self, "units", prod(self.gives))
+
+    @property
+    def window(self) -> tuple[int, ...]:
+        """The shape of the inputs that one h weighs, in the order of its matrix's columns."""
+        return *[self.kernel] * (len(self.takes) - 1), self.takes[-1]
+
+    @property
+    def places(self) -> tuple[int, ...]:
+        """The sides of its fields before the pool. Those that fill no pool are never made."""
+        return tuple(side * self.pool for side in self.gives[:-1])
+
+    @property
+    def pooled(self) -> int:
+        """The places in one pool."""
+        return self.pool ** (len(self.takes) - 1)
+
+    @property
+    def gives(self) -> tuple[int, ...]:
+        return *(side // self.pool for side in self._unpooled), self.channels
+
+    @property
+    def products(self) -> int:
+        return prod(self.places) * super().products
+
+    @property
+    def _unpooled(self) -> list[int]:
+        return [(side + 2 * self.pad - self.kernel) // self.stride + 1 for side in self.takes[:-1]]
+
+    def fed(self, shape: tuple[int, ...]) -> Self:
+        """A flat row has one channel."""
+        return replace(self, takes=shape if len(shape) > 1 else (*shape, 1))
+
+    def matrices(self, index: int) -> list[Matrix]:
+        return [Matrix(index, False, self.channels, 1 + prod(self.window))]
+
+    def _check_fit(self) -> None:
+        if len(self.takes) not in (2, 3) or min(self.takes) < 1:
+            raise NlbpError(f"{self} cannot take inputs of the shape {self.takes}")
+        padded = [side + 2 * self.pad for side in self.takes[:-1]]
+        for what, size, sides, of in (
+            ("kernel", self.kernel, padded, "padded " * bool(self.pad) + "input"),
+            ("pool", self.pool, self._unpooled, "convolution's result"),
+        ):
+            if size > min(sides):
+                raise NlbpError(
+                    f"the {what} of {self} is larger than its {of}, "
+                    f"which is {' × '.join(map(str, sides))}{' long' * (len(sides) == 1)}"
+                )
+        for what, count, most in (
+            ("inputs", prod(padded) * self.takes[-1], MOST_FIELDS),
+            ("fields", prod(self.places) * self.channels, MOST_FIELDS),
+            ("products", self.products, MOST_PRODUCTS),
+            ("places in a pool", self.pooled * self.averages, MOST_AVERAGED),
+        ):
+            if count > most:
+                raise NlbpError(f"{self} has {count:,} {what}; the limit is {most:,}")
+
+    @classmethod
+    def parse(cls, words: Sequence[str]) -> Self:
+        named = dict(word.replace(" ", "").partition("=")[::2] for word in words[2:])
+        numbers = [*words[:2], *named.values()]
+        if (
+            len(numbers) != max(2, len(words))
+            or named.keys() - {"stride", "pad"}
+            or not all(map(str.isdecimal, numbers))
+        ):
+            raise NlbpError(
+                "a convolution takes its channels and its kernel's side, and then any stride and "
+                "padding, as in conv:8:5 or conv:8:3:stride=2:pad=1"
+            )
+        stride, pad = int(named.get("stride", 1)), int(named.get("pad", 0))
+        return cls(int(words[0]), int(words[1]), stride, pad)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.kind}:{self.channels}:{self.kernel}"
+            + f":stride={self.stride}" * (self.stride != 1)
+            + f":pad={self.pad}" * (self.pad != 0)
+            + f",{POOLS[self.averages]}:{self.pool}" * (self.pool != 1)
+        )
+
+
+KINDS: dict[str, type[Layer]] = {kind.kind: kind for kind in (Dense, Conv)}
+#: These are no layers of their own, but part of the convolution before them.
+POOLS = "maxpool", "avgpool"
+
+
+def with_pool(layer: Layer | None, side: int, averages: bool) -> Conv:
+    """A convolution with this pool after any that it has."""
+    pool = f"{POOLS[averages]}:{side}"
+    if not isinstance(layer, Conv):
+        raise NlbpError(
+            f"a pool is part of the convolution before it, and {pool} follows "
+            f"{layer or 'the inputs'}"
+        )
+    if side == 1:
+        return layer
+    if layer.pool > 1 and layer.averages != averages:
+        raise NlbpError(f"a convolution has one kind of pool, so {pool} cannot follow {layer}")
+    return replace(layer, pool=layer.pool * side, averages=averages)
 
 
 @cache
@@ -156,16 +305,22 @@ def module_of(package: str | None, kind: str, what: str) -> ModuleType:
 
 
 def parse_layers(text: str) -> tuple[Layer, ...]:
-    """Such as `dense:80,dense:40`. They have no curves yet."""
-    layers = []
+    """Such as `conv:8:5,maxpool:2,dense:40`, which is two layers. They have no curves yet."""
+    layers: list[Layer] = []
     for item in filter(str.strip, text.lower().split(",")):
         kind, *words = map(str.strip, item.split(":"))
-        if kind not in KINDS:
+        if kind in POOLS:
+            if len(words) != 1 or not words[0].isdecimal() or not int(words[0]):
+                raise NlbpError(f"a pool takes its side, 1 or more, as in {kind}:2")
+            below = layers.pop() if layers else None
+            layers.append(with_pool(below, int(words[0]), kind == "avgpool"))
+        elif kind in KINDS:
+            layers.append(KINDS[kind].parse(words))
+        else:
             raise NlbpError(
                 f"a layer begins with its kind, as dense:80 does, and {item.strip()!r} does not: "
-                f"the kinds are {', '.join(KINDS)}"
+                f"the kinds are {', '.join([*KINDS, *POOLS])}"
             )
-        layers.append(KINDS[kind].parse(words))
     return tuple(layers)
 
 
@@ -196,7 +351,7 @@ def timed(
             levels=count,
             forward_bits=forward,
             activity_bits=activity,
-            scales_delta=not (late or in_lanes(index)),
+            scales_delta=not (late or in_lanes(index) or layer.shares_weights),
         )
         for index, (layer, delay, count, forward, activity) in settings
     )

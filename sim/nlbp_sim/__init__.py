@@ -1,7 +1,7 @@
 """The models: the float reference, the golden model and its twin, and the virtual board."""
 
 from nlbp_hdl.curves import SOFTMAX, Curve
-from nlbp_hdl.layers import Dense
+from nlbp_hdl.layers import Conv, Dense
 
 from .backend import Backend, Epoch, EpochReport, State
 from .curves import LEAKY_RELU, LOGISTIC, RELU, TANH, leaky_relu
@@ -17,6 +17,7 @@ __all__ = [
     "SOFTMAX",
     "TANH",
     "Backend",
+    "Conv",
     "Curve",
     "Dense",
     "Epoch",

@@ -41,17 +41,22 @@ class Network:
     @classmethod
     def of(
         cls,
-        inputs: int,
+        inputs: int | Sequence[int],
         layers: Sequence[Layer],
         iterations: int = iterations,
         tolerance: float = tolerance,
         skip: bool = False,
     ) -> Self:
-        """From the hidden layers and then a dense one of outputs. A curve left out is `TANH`."""
+        """From the hidden layers and then a dense one of outputs. A curve left out is `TANH`.
+
+        `inputs` is their count, or their shape: (length, channels) or (height, width, channels).
+        """
         if not layers or not isinstance(layers[-1], Dense) or layers[-1].recurrent:
             raise NlbpError("a network must end in a dense layer that is not recurrent")
         curved = [replace(each, curve=TANH) if each.curve == LOADED else each for each in layers]
-        *hidden, last = stack = stacked((inputs,), curved)
+        *hidden, last = stack = stacked(
+            tuple(inputs) if isinstance(inputs, Sequence) else (inputs,), curved
+        )
         sizes, activation, recurrent = _summary(stack)
         skip = skip or last.skip > 0
         plain = cls(sizes, activation, last.curve, recurrent, iterations, tolerance, skip)
@@ -87,7 +92,13 @@ class Network:
         inputs, *counts, outputs = self.sizes
         plain = [Dense(units, self.activation, recurrent=self.recurrent) for units in counts]
         last = Dense(outputs, self.output, skip=inputs * self.skip)
-        return stacked((inputs,), [*(self.hidden or plain), last])
+        shape = self.hidden[0].takes if self.hidden else (inputs,)
+        return stacked(shape, [*(self.hidden or plain), last])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the inputs, as the first layer sees them. A dense one sees a flat row."""
+        return self.layers[0].takes
 
     @cached_property
     def topology(self) -> Topology:

@@ -121,7 +121,7 @@ class Numbers:
             pending=rule.pending,
             batch=batch,
             release=self._signal(1 - rule.momentum),
-            lazy=rule.momentum > 0 and rule.batch == 1,
+            lazy=rule.momentum > 0 and rule.batch == 1 and not self.layers[0].shares_weights,
         )
 
     def _scales(self, etas: Sequence[float]) -> tuple[list[float], list[float]]:

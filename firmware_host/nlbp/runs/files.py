@@ -86,7 +86,8 @@ class _Layer(_Stored):
 
 
 class _Network(_Stored):
-    inputs: int
+    #: Their count, or their shape for a convolution.
+    inputs: int | tuple[int, ...]
     layers: tuple[_Layer, ...]
     skip: bool = False
     iterations: int
@@ -99,12 +100,14 @@ class _Network(_Stored):
             for layer, name in zip(network.layers, _point_names(network), strict=True)
         ]
         shared = {name: getattr(network, name) for name in ("skip", "iterations", "tolerance")}
-        return cls(inputs=network.sizes[0], layers=tuple(layers), **shared)
+        inputs = network.shape if len(network.shape) > 1 else network.sizes[0]
+        return cls(inputs=inputs, layers=tuple(layers), **shared)
 
     @property
     def topology(self) -> Topology:
         layers = [layer for each in self.layers for layer in parse_layers(each.shape)]
-        return Topology.of(stacked((self.inputs,), layers))
+        shape = self.inputs if isinstance(self.inputs, tuple) else (self.inputs,)
+        return Topology.of(stacked(shape, layers))
 
     def network(self, tensors: Mapping[str, Reals]) -> Network:
         # Layers that shared a curve share it again.

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from .fields import Columns, Count, Folded, Listed, column_names, number_or_path, option
-from .groups import Seeded
+from .groups import Seeded, Shaped
 from .reading import ReadingSettings
 
 
@@ -25,7 +25,7 @@ def _codes(given: object) -> tuple[float, ...] | None:
     raise ValueError("give numbers with commas between, or none")
 
 
-class DataSettings(Seeded, ReadingSettings):
+class DataSettings(Shaped, Seeded, ReadingSettings):
     """What is learned, and what is held out."""
 
     data: Path | None = option(

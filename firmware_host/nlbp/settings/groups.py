@@ -78,8 +78,25 @@ class Encoded(Group):
     )
 
 
+class Shaped(Group):
+    shape: Annotated[tuple[Count, ...], Listed, Field(min_length=1, max_length=3)] | None = option(
+        "Data",
+        "N[,M][,CHANNELS]",
+        "A flat row's shape. N,M is an image, and N,1,CHANNELS a signal.",
+        shown="the data's own",
+    )
+
+    @property
+    def input_shape(self) -> tuple[int, ...] | None:
+        """(length, channels) or (height, width, channels). With a side of 1, it is the first."""
+        if self.shape is None:
+            return None
+        height, width, channels = (*self.shape, 1, 1)[:3]
+        return (height * width, channels) if 1 in (height, width) else (height, width, channels)
+
+
 #: The fields of those bases.
-SHARED = {*Seeded.model_fields, *Encoded.model_fields}
+SHARED = {*Seeded.model_fields, *Encoded.model_fields, *Shaped.model_fields}
 
 
 class CurveSettings(Encoded):
@@ -117,14 +134,14 @@ class CurveSettings(Encoded):
         return names if isinstance(value, tuple) else names[0]
 
 
-class NetworkSettings(Group):
+class NetworkSettings(Shaped):
     """The network's shape, and the weights that it starts from."""
 
     hidden: Sizes | None = option(
         "Network", "N[,N…]", "Units of each hidden layer; 0 for no layer.", shown="80"
     )
     layers: Annotated[str | None, BeforeValidator(layer_text)] = option(
-        "Network", "L[,L…]", "The hidden layers, input side first, as dense:80,dense:40."
+        "Network", "L[,L…]", "The hidden layers, input side first, as conv:8:5,maxpool:2,dense:40."
     )
     skip: bool = option("Network", "", "Add a linear path from the inputs to the outputs.", False)
     recurrent: bool = option("Network", "", "Connect each hidden layer to itself.", False)

@@ -1,6 +1,7 @@
 """The network that a run's settings describe."""
 
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.layers import Dense, Layer, parse_layers
 from nlbp_sim.backend import State
 from nlbp_sim.network import Network
+from nlbp_sim.rule import listed
 
 HIDDEN = (80,)
 
@@ -38,7 +40,22 @@ def fresh_network(
     ]
     if shape.recurrent and not layers:
         raise NlbpError("a recurrent network needs a hidden layer")
-    return Network.of(coding.inputs, [*layers, Dense(coding.output_count, output)], skip=shape.skip)
+    outputs = Dense(coding.output_count, output)
+    return Network.of(_input_shape(shape, coding), [*layers, outputs], skip=shape.skip)
+
+
+def _input_shape(settings: NetworkSettings, coding: Coding | TableCoding) -> tuple[int, ...]:
+    """With no --shape, a convolution runs along a window of rows or letters, or along the row."""
+    if given := settings.input_shape:
+        if prod(given) != coding.inputs:
+            raise NlbpError(
+                f"--shape {listed(settings.shape or ())} is {prod(given):,} inputs, "
+                f"and a pattern has {coding.inputs:,}"
+            )
+        return given
+    windowed = coding if isinstance(coding, Coding) else coding.series
+    length = windowed.window if windowed and windowed.window > 1 else coding.inputs
+    return length, coding.inputs // length
 
 
 def _hidden_layers(shape: NetworkSettings) -> list[Layer]:
@@ -70,6 +87,7 @@ def going_on(run: Run, shape: NetworkSettings, wanted: CurveSettings) -> Run:
     differs = {
         "hidden": shape.hidden is not None and reshaped,
         "layers": shape.layers is not None and reshaped,
+        "shape": len(network.shape) > 1 and shape.input_shape not in (None, network.shape),
         "recurrent": shape.recurrent and not network.recurrent,
         "softmax": wanted.softmax and not (last.softmax or (last.units == 1 and last.has_table)),
         "activation": wanted.activations and not all(map(_same, curves, own)),

@@ -8,6 +8,7 @@ from nlbp_hdl.curves import Curve
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 from nlbp_hdl.job import Learning
+from nlbp_hdl.layers import module_of
 from nlbp_sim.compiled import memory
 from nlbp_sim.compiled.model import CompiledModel
 
@@ -28,6 +29,8 @@ class FloatModel(CompiledModel):
     """`Reference`'s compiled twin. With `analog`, the network trains through imperfect neurons."""
 
     def __init__(self, network: Network, rule: Rule, analog: Analog | None = None) -> None:
+        for layer in network.layers:
+            module_of("nlbp_sim.compiled", layer.kind, "the compiled model")
         if analog and rule.own:
             raise NlbpError(
                 f"the analog neurons are the paper's circuits, and cannot take the rule {rule.own}"

@@ -51,6 +51,15 @@ class RealArithmetic:
     def synapse_sum(self, weights: Reals, signals: Reals, to: Fixed = _SIGNAL) -> Reals:
         return weights @ signals
 
+    def synapse_total(self, totals: Reals, to: Fixed = _SIGNAL) -> Reals:
+        return totals
+
+    def kernel_sum(self, deltas: Reals, signals: Reals) -> Reals:
+        return deltas.T @ signals
+
+    def pool_share(self, signals: Reals, places: int) -> Reals:
+        return signals / places
+
     def synapse_update(
         self, weights: Reals, products: Reals, noise: Noise = None, signs: Any = 1
     ) -> Reals:

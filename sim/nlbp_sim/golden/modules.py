@@ -14,6 +14,7 @@ from nlbp_hdl.curves import (
     SOFTMAX_INDEX_BITS,
 )
 from nlbp_hdl.formats import NOISE_BITS, Fixed, Formats, Integers
+from nlbp_hdl.layers import SHARE_BITS
 
 from ..neuron_rule import FORWARD, NeuronRule
 
@@ -93,8 +94,21 @@ class Arithmetic:
 
         It is exact, and rounded and saturated once: its order cannot matter.
         """
-        total = rounded(weights @ signals, self.formats.weight.fraction)
-        return self.saturate(total, to, "sum")
+        return self.synapse_total(weights @ signals, to)
+
+    def synapse_total(self, totals: Integers, to: Fixed = _SIGNAL) -> Integers:
+        """The end of such a sum."""
+        return self.saturate(rounded(totals, self.formats.weight.fraction), to, "sum")
+
+    def kernel_sum(self, deltas: Integers, signals: Integers) -> Integers:
+        """G = Σ δ V for each shared weight, over the places, which are the rows of both."""
+        gradient = self.formats.gradient
+        dropped = 2 * self.formats.signal.fraction - gradient.fraction
+        return self.saturate(rounded(deltas.T @ signals, dropped), gradient, "scale")
+
+    def pool_share(self, signals: Integers, places: int) -> Integers:
+        """An average pool's division, by a rounded reciprocal. It cannot saturate."""
+        return rounded(signals * round((1 << SHARE_BITS) / places), SHARE_BITS)
 
     def synapse_update(
         self, weights: Integers, products: Integers, noise: Integers | None = None, signs: Any = 1

@@ -49,11 +49,12 @@ class Probe(GoldenModel):
     ) -> None:
         seen, learning = self.layers[matrix.layer], step.learning
         if not self.stack[matrix.layer].levels:
-            seen.values["δ"].append(delta)
+            seen.values["δ"].append(delta.ravel())
         store = self.pending if learning.pending else self.weights
         before = store[matrix][:, columns]
         super()._update(matrix, columns, below, delta, step)
-        exact = np.abs(np.outer(delta, below) * float(learning.layers[matrix.layer].rate.code))
+        products = np.atleast_2d(delta).T @ np.atleast_2d(below)
+        exact = np.abs(products * float(learning.layers[matrix.layer].rate.code))
         seen.updates += int(np.count_nonzero(exact))
         seen.change += exact.sum()
         vanished = (store[matrix][:, columns] == before) & (exact > 0)

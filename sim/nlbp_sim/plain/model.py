@@ -116,7 +116,8 @@ class PlainModel(Model):
             if layer in self.within:
                 field = self._relax_fields(layer, field)
             flight.fields.append(field)
-            activities, bits = self._activate(layer, field), self.stack[layer].activity_bits
+            activities = sums.pool(self._activate(layer, field))
+            bits = self.stack[layer].activity_bits
             flight.activities.append(
                 self.core.narrow_activities(activities, bits) if bits else activities
             )
@@ -149,7 +150,7 @@ class PlainModel(Model):
         if layer.recurrent:
             delta = self._relax_deltas(index, flight.fields[index], errors)
         elif not is_output or step.learning.nudged_output:
-            delta = self._delta(index, flight.fields[index], errors)
+            delta = self._delta(index, flight.fields[index], sums.unpool(errors))
         if layer.levels:
             delta = self._round(index, delta, step)
 
@@ -176,23 +177,25 @@ class PlainModel(Model):
         if not rate:
             return
         signs: Any = 1
-        if matrix.source >= 0 and self.stack[matrix.source].activity_bits:
-            signs, below = np.sign(below), np.abs(below)
-        if layer.scales_delta and not matrix.skip:
-            delta = core.feeder(delta, rate, self.formats.step)
+        if layer.shares_weights:
+            products = rate * core.kernel_sum(delta, below)
         else:
-            below = core.feeder(below, rate, self.formats.step)
+            if matrix.source >= 0 and self.stack[matrix.source].activity_bits:
+                signs, below = np.sign(below), np.abs(below)
+            if layer.scales_delta and not matrix.skip:
+                delta = core.feeder(delta, rate, self.formats.step)
+            else:
+                below = core.feeder(below, rate, self.formats.step)
+            products = np.outer(delta, below)
         weights, noise = self.weights[matrix], _noise(matrix, columns, step)
         if step.learning.pending:
             pending, shift = self.pending[matrix], step.learning.layers[matrix.layer].shift
-            products = np.outer(delta, below)
             pending[:, columns] = core.synapse_defer(pending[:, columns], products, shift)
-        elif layer.levels:
+        elif layer.levels and not layer.shares_weights:
             weights[:, columns] = core.synapse_shift(
                 weights[:, columns], delta, below, noise, signs
             )
         else:
-            products = np.outer(delta, below)
             weights[:, columns] = core.synapse_update(weights[:, columns], products, noise, signs)
 
     def _relax_fields(self, layer: int, base: Values) -> Values:

@@ -24,6 +24,8 @@ class Flight:
     #: Each layer's h and V.
     fields: list[Values] = field(default_factory=list)
     activities: list[Values] = field(default_factory=list)
+    #: For a layer that keeps only some of its fields, their flat indices among all.
+    winners: dict[int, Integers] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,14 @@ class Sums(ABC):
     def forward(self, weights: Weights, flight: Flight) -> Values:
         """h (eq. 1), from the layers below."""
 
+    def pool(self, activities: Values) -> Values:
+        """The V that the layer above sees, from each field's."""
+        return activities
+
+    def unpool(self, errors: Values) -> Values:
+        """Each field's ε, from those that the layer above sent."""
+        return errors
+
     @abstractmethod
     def backward(self, weights: Weights, flight: Flight, delta: Values) -> Values:
         """The ε of the layer below (eq. 23)."""
@@ -58,4 +68,7 @@ class Sums(ABC):
     def update(
         self, flight: Flight, delta: Values
     ) -> Iterator[tuple[Matrix, Integers, Values, Values]]:
-        """Each matrix, the columns that change, and the V and δ whose products change them."""
+        """Each matrix, the columns that change, and the V and δ whose products change them.
+
+        If the layer shares its weights, V and δ have a row for each place.
+        """
