@@ -1,18 +1,50 @@
 """Narrow weights and activities, in every model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import MOST_ACTIVITY_BITS, Formats
-from nlbp_sim import Epoch, Network, Patterns, Rule, State
-from nlbp_sim.floating import Reference
+from nlbp_sim import TANH, Epoch, Network, Patterns, Rule, State
+from nlbp_sim.compiled import FixedModel
+from nlbp_sim.floating import FloatModel, Reference
 from nlbp_sim.floating.reference import RealArithmetic
 from nlbp_sim.golden import Arithmetic, GoldenModel
+from support.cases import narrowed, random_config, random_late_case, with_additions
 
 FORMATS = Formats()
 SIGNAL, WEIGHT = FORMATS.signal, FORMATS.weight
 GOLDEN, REAL = Arithmetic(FORMATS), RealArithmetic()
+
+
+def assert_twin_is_golden(case, formats=FORMATS):
+    golden, twin = (model(case.network, case.rule, formats) for model in (GoldenModel, FixedModel))
+    assert case.run(twin) == case.run(golden)
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_the_twin_equals_the_golden_model(seed):
+    config = random_config(seed)
+    case = random_late_case(seed, config, widest=40 if seed % 5 == 0 else 11)
+    case = with_additions(case) if seed % 3 == 0 else case
+    if seed % 7 == 0:
+        case = replace(case, rule=replace(case.rule, delays=(), error_levels=()))
+    assert_twin_is_golden(narrowed(case, config.formats), config.formats)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_float_twin_equals_the_reference(seed):
+    case = random_late_case(seed, random_config(seed), patterns=6)
+    network = replace(case.network, activation=TANH, output=case.network.output and TANH)
+    # Drawn weights would lie on the very edges of their copies' steps.
+    random = np.random.default_rng(seed)
+    start = State([random.uniform(-1, 1, each.shape) for each in network.topology.matrices])
+    case = narrowed(replace(case, network=network, start=start), FORMATS)
+    twin, plain = (case.run(model(network, case.rule)) for model in (FloatModel, Reference))
+    for got, wanted in zip(twin["learned weights"], plain["learned weights"], strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-6, atol=1e-6)
 
 
 def test_two_bits_of_activity_are_a_half_and_one():

@@ -34,7 +34,10 @@ def update(job: Any, layer: Any, slot: int, deltas: int, rate: Any) -> None:
         elif block.by_input:
             rows, below, count = _listed(job, slot, below, block.rows)
         alike = below == job.one
-        if not block.scales_delta:
+        if block.narrow_source:
+            use.make_narrow_steps(job, below, job.steps, count, rate)
+            below = job.steps
+        elif not block.scales_delta:
             use.make_steps(job, below, job.steps, 1 if alike else count, rate)
             below = job.steps
         else:

@@ -11,7 +11,7 @@ from nlbp_hdl.job import NOISE_PER_ITEM
 
 from . import digits, vectors
 from .access import compiled, hot, inlined, onward, shorts, wides, words
-from .memory import LINEAR, TABLE
+from .memory import LINEAR, TABLE, WIDTH
 
 _SIGNAL = Formats().signal
 ONE, _FRACTION, _BITS = _SIGNAL.one, _SIGNAL.fraction, _SIGNAL.width
@@ -43,7 +43,7 @@ def list_values(job: Any, values: int, count: int) -> int:
 @hot
 def sum_rows(job: Any, block: Any, rows: int, values: int, count: int, adds: bool) -> None:
     """sums[i] = Σ w[rows[n], i] × values[n]."""
-    sums, weights, stride = wides(job, job.sums), words(job, block.start), block.stride
+    sums, weights, stride = wides(job, job.sums), words(job, block.seen), block.stride
     places, factors = shorts(job, rows), words(job, values)
     if values == job.one:
         vectors.narrow_sums(sums, weights, stride, places, ONE, count, adds, _FRACTION)
@@ -59,7 +59,7 @@ def sum_rows(job: Any, block: Any, rows: int, values: int, count: int, adds: boo
 @compiled
 def dot_rows(job: Any, block: Any, values: int, adds: bool) -> None:
     """sums[n] = Σ w[n, i] × values[i]."""
-    sums, weights, factors = wides(job, job.sums), words(job, block.start), words(job, values)
+    sums, weights, factors = wides(job, job.sums), words(job, block.seen), words(job, values)
     if not block.digits:
         vectors.dots(sums, weights, block.stride, factors, block.rows, adds)
         return
@@ -96,6 +96,32 @@ def make_steps(job: Any, values: int, out: int, count: int, rate: int) -> None:
     job.large = _times(job, values, out, count, rate, _FRACTION, _BITS)
     if job.large:
         job.scale += _times(job, values, out, count, rate, _FRACTION, job.step_bits)
+
+
+@compiled
+def make_narrow_steps(job: Any, values: int, out: int, count: int, rate: int) -> None:
+    """Each is that of |V|, with V's sign. A negative rate has `turned` the signs round."""
+    given, steps = words(job, values), words(job, out)
+    for i in range(count + WIDTH - 1 & -WIDTH):
+        steps[i] = given[i] * rate + (ONE >> 1) - (given[i] < 0) >> _FRACTION
+    job.large, job.turned = abs(rate) > _HIGHEST, rate < 0
+
+
+@compiled
+def narrow_activities(job: Any, layer: Any, slot: int) -> None:
+    whole, shown = words(job, slot + layer.activities), words(job, slot + layer.shown)
+    least = ONE >> layer.activity_bits - 1
+    for i in range(layer.units):
+        size = min(max(max(whole[i], ~whole[i]) + (least >> 1) & -least, least), ONE)
+        shown[i] = -size if whole[i] < 0 else size
+
+
+@compiled
+def _copy_narrow(job: Any, layer: Any, block: Any, start: int) -> None:
+    kept, seen = (onward(words(job, block.start), start), onward(words(job, block.seen), start))
+    dropped, highest = job.weight_fraction - layer.seen_fraction, (1 << layer.forward_bits) - 1
+    for i in range(block.across):
+        seen[i] = (min(max(kept[i] >> dropped, ~highest), highest) | 1) << dropped
 
 
 @hot
@@ -192,34 +218,47 @@ def step(
 ) -> None:
     """w[rows[n], i] += values[n] × across[i]. If they are `alike`, the first value serves all rows.
 
-    With levels, a change is rounded before it takes the sign of its δ.
+    A change is rounded before it takes the sign of a rounded δ, or of a narrow V.
     """
     weights, places, stride = words(job, block.start), shorts(job, rows), block.stride
     by_row, units, bits = words(job, values), words(job, across), job.weight_bits
     dropped, beyond = job.step_fraction + _FRACTION - job.weight_fraction, 0
-    row_sign, unit_sign = (
-        (layer.levels > 0) & (block.by_input == 0),
-        (layer.levels > 0) & (block.by_input != 0),
-    )
+    of_delta, of_activity = layer.levels > 0, block.narrow_source != 0
+    row_sign, unit_sign = (of_activity, of_delta) if block.by_input else (of_delta, of_activity)
+    turned = of_activity & (job.turned != 0)
     if job.pending or job.stochastic or job.large:
         for n in range(count):
             factor = by_row[0 if alike else n]
             if factor:
-                _step_row(job, block, places[n], factor, units, layer.shift, row_sign, unit_sign)
+                by_sign = row_sign & (factor < 0) ^ turned
+                _step_row(job, block, places[n], factor, units, layer.shift, by_sign, unit_sign)
     elif alike:
         beyond = vectors.step_rows(
-            weights, stride, places, by_row[0], count, units, dropped, bits, False, unit_sign
+            weights, stride, places, by_row[0], count, units, dropped, bits, False, unit_sign, False
         )
     else:
         beyond = vectors.step_rows(
-            weights, stride, places, by_row, count, units, dropped, bits, row_sign, unit_sign
+            weights,
+            stride,
+            places,
+            by_row,
+            count,
+            units,
+            dropped,
+            bits,
+            row_sign,
+            unit_sign,
+            turned,
         )
-    for n in range(count if beyond or block.digits else 0):
-        row = onward(weights, places[n] * stride)
+    for n in range(count if beyond or block.digits or block.seen != block.start else 0):
+        start = places[n] * stride
+        row, seen = onward(weights, start), onward(words(job, block.seen), start)
         if beyond:
             job.weight += vectors.narrow(row, row, 1, row, 0, 0, bits, stride)
+        if block.seen != block.start:
+            _copy_narrow(job, layer, block, start)
         if block.digits:
-            digits.split(onward(words(job, block.digits), places[n] * stride), row, stride)
+            digits.split(onward(words(job, block.digits), start), seen, stride)
 
 
 @inlined
@@ -237,7 +276,7 @@ def _change(product: int, noise: int, dropped: int) -> int:
 
 @compiled
 def _step_row(
-    job: Any, block: Any, row: int, by: int, units: Any, shift: int, row_sign: bool, unit_sign: bool
+    job: Any, block: Any, row: int, by: int, units: Any, shift: int, by_sign: bool, unit_sign: bool
 ) -> None:
     """Into the pending change, or with noise, or with products beyond 32 bits."""
     highest, clipped = (1 << (job.step_bits if job.pending else job.weight_bits) - 1) - 1, 0
@@ -253,7 +292,7 @@ def _step_row(
         dropped = job.step_fraction + _FRACTION - job.weight_fraction
         noise, rise = _noise(job, block, row)
         for i in range(block.across):
-            sign = 1 - 2 * (row_sign & (by < 0) | unit_sign & (units[i] < 0))
+            sign = 1 - 2 * (by_sign ^ unit_sign & (units[i] < 0))
             exact = codes[i] + sign * _change(sign * by * units[i], noise + i * rise, dropped)
             codes[i] = limited = min(max(exact, ~highest), highest)
             clipped += limited != exact

@@ -133,6 +133,8 @@ def _forward(job: Any, slot: int) -> None:
         arithmetic(job).activate(job, layer, slot + layer.fields, slot + layer.activities)
         if layer.within >= 0:
             _relax(job, layer, slot, False)
+        if layer.activity_bits:
+            arithmetic(job).narrow_activities(job, layer, slot)
 
 
 @inlined

@@ -34,22 +34,33 @@ _JOB = (
     *("weight_bits", "weight_fraction", "step_bits", "step_fraction", "index_bits", "iterations"),
     *("backprop", "central", "own", "nudged_output", "stochastic", "pending", "late", "lowest"),
     *("lazy", "keeps_zeros", "stamps", "decay", "longest_idle", "rests", "analog", "compensated"),
-    *("draw", "large", "sizes", "random", "squared_high", "all_right", "unsettled", *SATURATIONS),
+    *("draw", "large", "turned", "sizes", "random", "squared_high", "all_right", "unsettled"),
+    *SATURATIONS,
 )
 _LAYER = (
     *("kind", "index", "units", "neuron", "field_bits", "table", "entries", "mismatch"),
-    # `fields`, `activities` and `errors` count from a pattern's slot.
-    *("fields", "activities", "errors", "deltas", "weights", "biases", "within", "skip"),
+    # The first four count from a pattern's slot. `shown` is V as the next layer sees it.
+    *("fields", "activities", "shown", "errors", "deltas", "weights", "biases", "within", "skip"),
     *("delay", "levels", "scales_delta", "gain_alternates", "rate_alternates", "shift", "top"),
+    *("forward_bits", "seen_fraction", "activity_bits"),
 )
 #: A matrix without its biases, or a layer's biases, as a row for each input or for each unit.
 #: `source` is where its V lie in a slot. `noise` is its first weight's offset of rounding noise.
+#: The sums read `seen`, which is `start` or a narrow copy. `narrow_source` says that its V are.
 BLOCK = np.dtype(
     [
         (name, np.int64)
         for name in (
             *("layer", "start", "pending", "rows", "across", "stride", "by_input", "source"),
-            *("scales_delta", "noise", "noise_across", "digits", "is_split"),
+            *(
+                "scales_delta",
+                "noise",
+                "noise_across",
+                "digits",
+                "is_split",
+                "seen",
+                "narrow_source",
+            ),
         )
     ],
     align=True,
@@ -123,9 +134,11 @@ class Memory:
         for index, (layer, entry) in enumerate(zip(stack, layers, strict=True)):
             entry |= self._layer(index, layer)
             for matrix in layer.matrices(index):
-                source = job["inputs"] if matrix.source < 0 else layers[matrix.source]["activities"]
+                source = job["inputs"] if matrix.source < 0 else layers[matrix.source]["shown"]
                 role = "within" if matrix.recurrent else "skip" if matrix.skip else "weights"
                 entry[role] = self._matrix(matrix, layer, source)
+                narrow = matrix.source >= 0 and stack[matrix.source].activity_bits > 0
+                self._blocks[-1]["narrow_source"] = narrow
                 if matrix.has_bias:
                     entry["biases"] = self._biases(matrix, layer)
 
@@ -150,18 +163,26 @@ class Memory:
     def views(self, matrix: Matrix, pending: bool = False) -> list[NDArray[Any]]:
         """Its biases, if it has any, and then its other weights. Each has a row for each unit."""
         start, dtype = ("pending", self._wide) if pending else ("start", self.word)
-        views = []
-        for block in (self._blocks[number] for number in reversed(self._numbers[matrix])):
-            rows = self.view(block[start], block["rows"] * block["stride"], dtype)
-            rows = rows.reshape(block["rows"], -1)[:, : block["across"]]
-            views.append(rows.T if block["by_input"] else rows)
-        return views
+        return [self._by_unit(number, start, dtype) for number in reversed(self._numbers[matrix])]
+
+    def seen(self, matrix: Matrix) -> NDArray[Any]:
+        """Its weights as the sums see them, without the biases."""
+        return self._by_unit(self._numbers[matrix][0], "seen", self.word)
+
+    def _by_unit(self, number: int, start: str, dtype: DTypeLike) -> NDArray[Any]:
+        block = self._blocks[number]
+        rows = self.view(block[start], block["rows"] * block["stride"], dtype)
+        rows = rows.reshape(block["rows"], -1)[:, : block["across"]]
+        return rows.T if block["by_input"] else rows
 
     def _layer(self, index: int, layer: Layer) -> dict[str, int]:
-        signals = "fields", "activities", "errors"
+        names = "fields", "activities", "errors", *["shown"] * bool(layer.activity_bits)
+        signals = {name: self._slot.take(layer.units, self.word) for name in names}
         return {
+            **{name: getattr(layer, name) for name in ("forward_bits", "activity_bits")},
             **{name: getattr(layer, name) for name in ("units", "delay", "levels", "scales_delta")},
-            **{name: self._slot.take(layer.units, self.word) for name in signals},
+            "shown": signals["activities"],
+            **signals,
             "deltas": self._plan.take(layer.units, self.word),
             "kind": list(KINDS).index(layer.kind),
             "index": index,
@@ -179,6 +200,8 @@ class Memory:
         block["scales_delta"] = layer.scales_delta and not matrix.skip
         if layer.levels and not by_input and across < _DIGIT_COLUMNS and self._multiple > 1:
             block["digits"] = self._plan.take((rows + WIDTH) * _padded(across, WIDTH), self.word)
+        if layer.forward_bits and not matrix.skip:
+            block["seen"] = self._plan.take(rows * _padded(across, self._multiple), self.word)
         return self._block(matrix, rows, across, block)
 
     def _biases(self, matrix: Matrix, layer: Layer) -> int:
@@ -191,6 +214,7 @@ class Memory:
         stride = _padded(across, self._multiple)
         block |= {"layer": matrix.layer, "rows": rows, "across": across, "stride": stride}
         block["start"] = self._plan.take(rows * stride, self.word)
+        block.setdefault("seen", block["start"])
         block["pending"] = self._plan.take(rows * stride * self._pending, self._wide)
         self._numbers.setdefault(matrix, []).append(len(self._blocks))
         self._blocks.append(block)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 from nlbp_hdl.job import SATURATIONS, Learning
 from nlbp_hdl.layers import Matrix
@@ -38,8 +37,6 @@ class CompiledModel(Model):
         from . import loops
 
         super().__init__(numbers, core)
-        if self.rule.narrow:
-            raise NlbpError("only the plain models have narrow weights and activities")
         rule, real, self._loops = self.rule, isinstance(core.one, float), loops
         if rule.own:
             loops.OWNERS[id(self)] = self
@@ -55,7 +52,9 @@ class CompiledModel(Model):
             "longest_idle": len(numbers.decay) - 1,
         }
         layers = [
-            {"neuron": TABLE if layer.has_table else SOFTMAX if layer.softmax else LINEAR} | more
+            {"neuron": TABLE if layer.has_table else SOFTMAX if layer.softmax else LINEAR}
+            | {"seen_fraction": self.formats.forward(layer.forward_bits).fraction}
+            | more
             for layer, more in zip(self.stack, layers, strict=True)
         ]
         self.memory = Memory(self.stack, real, rule.pending, [job, *layers])
@@ -98,12 +97,19 @@ class CompiledModel(Model):
         """Values, indices and targets. What is absent has no rows."""
 
     def _put(self, weights: list[Values], pending: list[Values]) -> None:
-        self.memory.blocks["is_split"] = False
         for arrays in weights, pending:
             for matrix, values in zip(self.matrices, arrays, strict=False):
                 views = self.memory.views(matrix, arrays is pending)
                 for view, part in zip(views, np.hsplit(values, [1] * matrix.has_bias), strict=True):
                     view[:] = part
+        self._renew_copies()
+
+    def _renew_copies(self) -> None:
+        """Of weights that have changed outside the loop."""
+        self.memory.blocks["is_split"] = False
+        for matrix in self.matrices:
+            if (bits := self.stack[matrix.layer].forward_bits) and not matrix.skip:
+                self.memory.seen(matrix)[:] = self.core.narrow_weights(self._synapses(matrix), bits)
 
     def _get(self) -> tuple[list[Values], list[Values]]:
         weights = [np.hstack(self.memory.views(matrix)) for matrix in self.matrices]

@@ -33,7 +33,7 @@ def sum_rows(job: Any, block: Any, rows: int, values: int, count: int, adds: boo
     for i in range(0 if adds else block.across):
         sums[i] = 0
     for n in range(count):
-        row = onward(words(job, block.start), places[n] * block.stride)
+        row = onward(words(job, block.seen), places[n] * block.stride)
         _add_times(sums, row, factors[0 if values == job.one else n], block.across)
 
 
@@ -47,7 +47,7 @@ def _add_times(out: Any, values: Any, factor: float, count: int) -> None:
 def dot_rows(job: Any, block: Any, values: int, adds: bool) -> None:
     sums, factors = wides(job, job.sums), words(job, values)
     for n in range(block.rows):
-        row, total = onward(words(job, block.start), n * block.stride), sums[n] if adds else 0.0
+        row, total = onward(words(job, block.seen), n * block.stride), sums[n] if adds else 0.0
         for i in range(block.across):
             total += row[i] * factors[i]
         sums[n] = total
@@ -65,7 +65,24 @@ def scale(job: Any, values: int, out: int, count: int, gain: float) -> None:
         scaled[i] = given[i] * gain
 
 
-make_steps = scale
+make_steps = make_narrow_steps = scale
+
+
+@compiled
+def narrow_activities(job: Any, layer: Any, slot: int) -> None:
+    whole, shown = words(job, slot + layer.activities), words(job, slot + layer.shown)
+    one = 1 << layer.activity_bits - 1
+    for i in range(layer.units):
+        size = min(max(abs(np.floor(whole[i] * one + 0.5)), 1), one) / one
+        shown[i] = -size if whole[i] < 0 else size
+
+
+@compiled
+def _copy_narrow(job: Any, layer: Any, block: Any, start: int) -> None:
+    kept, seen = onward(words(job, block.start), start), onward(words(job, block.seen), start)
+    one, highest = 1 << layer.seen_fraction, (1 << layer.forward_bits) - 1
+    for i in range(block.across):
+        seen[i] = min(max(np.floor(kept[i] * one / 2) * 2 + 1, -highest), highest) / one
 
 
 @compiled
@@ -199,6 +216,8 @@ def step(
     for n in range(count):
         row = onward(changed, places[n] * block.stride)
         _add_times(row, units, by_row[0 if alike else n], block.across)
+        if block.seen != block.start:
+            _copy_narrow(job, layer, block, places[n] * block.stride)
 
 
 @compiled

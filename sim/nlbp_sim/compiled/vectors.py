@@ -83,19 +83,20 @@ def narrow_sums(v: Vectors, b: Any, *arguments: Any) -> None:
 def step_rows(v: Vectors, b: Any, *arguments: Any) -> Any:
     """weights[rows[n] × stride + i] += round(steps[n] × units[i] / 2^bits).
 
-    Ties go up, but down where the step is negative if `by_step`, or the unit if `by_unit`.
-    The products must fit 32 bits. Returns whether any weight now needs more than `width`.
+    Ties go up. Each of these turns them round: a negative step if `by_step`, a negative unit if
+    `by_unit`, and `turned`. The products must fit 32 bits. Returns whether any weight now needs
+    more than `width`.
     """
-    weights, stride, rows, steps, count, units, bits, width, by_step, by_unit = arguments
+    weights, stride, rows, steps, count, units, bits, width, by_step, by_unit, turned = arguments
     half, offset = v.splat(v.power(bits, 1)), v.splat(v.power(width, 1))
     seen = cgutils.alloca_once_value(b, NARROW(None))
     with v.each(stride) as (i, _):
         unit = v.load(units, i)
-        tie = b.add(half, v.sign(unit, by_unit))
+        down = b.xor(v.sign(unit, by_unit), v.splat(b.neg(turned)))
         with cgutils.for_range(b, count) as n:
             row = v.pointer(weights, i, b.mul(v.element(rows, n.index), stride))
             step = v.splat(v.element(steps, n.index))
-            product = b.add(b.mul(unit, step), b.add(tie, v.sign(step, by_step)))
+            product = b.add(b.mul(unit, step), b.add(half, b.xor(down, v.sign(step, by_step))))
             new = b.add(b.load(row, align=4), b.ashr(product, v.splat(bits)))
             b.store(new, row, align=4)
             v.or_into(seen, b.add(new, offset))
