@@ -20,7 +20,8 @@ from .trainer import Trainer
 class Device(wiring.Component):
     """A trainer behind frames. `i` and `o` are the line's bytes, which may be damaged.
 
-    With `has_usb`, its frames tell a host on the UART that there is a faster way.
+    With `has_usb`, its frames tell a host on the UART that there is a faster way, and a host
+    on USB may rely on its flow control.
     """
 
     def __init__(
@@ -37,7 +38,7 @@ class Device(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         quick = self._config.quick_crc
-        m.submodules.inbound = inbound = Inbound(self._buffer_bytes, quick)
+        m.submodules.inbound = inbound = Inbound(self._buffer_bytes, quick, self._has_usb)
         trainer = self._trainer()
         outbound = Outbound(self._buffer_bytes, quick, self._has_usb)
         m.submodules.trainer = ResetInserter(inbound.opened)(trainer)
@@ -53,12 +54,14 @@ class Device(wiring.Component):
             outbound.fault.eq(trainer.fault),
             self.fault.eq(trainer.fault),
         ]
+        busy = trainer.busy & ~self._blocked(trainer) | inbound.o.valid & inbound.o.ready
+        if self._has_usb:
+            m.d.comb += [outbound.flows.eq(inbound.flows), outbound.in_frame.eq(inbound.in_frame)]
+            busy |= inbound.stalls
         m.d.sync += [
             # A cycle late, so that the answer to an opening outlives the reset.
             outbound.answer.eq(inbound.heard),
-            self.busy.eq(
-                trainer.busy & ~self._blocked(trainer) | inbound.o.valid & inbound.o.ready
-            ),
+            self.busy.eq(busy),
         ]
         m.d.comb += outbound.rewind.eq(inbound.rewound)
         return m

@@ -19,7 +19,7 @@ class TimedUart(VirtualLine):
     """Bytes take their time on the line, and the board's clock runs while it waits for the host."""
 
     def __init__(self, board: Board, host: Host) -> None:
-        super().__init__(virtual_device(board.engine, board.buffer_bytes))
+        super().__init__(virtual_device(board.engine, board.buffer_bytes, has_usb=board.builds_usb))
         self.board.pace(ceil(board.clock_hz / host.bytes_per_second))
         self._tick_cycles = round(board.clock_hz * TICK)
         self.ticks = 0
@@ -40,6 +40,8 @@ class TimedUart(VirtualLine):
 
 class TimedUsb(TimedUart):
     """A tick has the host's number of packets. The two directions take them in turn."""
+
+    is_usb = True
 
     def __init__(self, board: Board, host: Host) -> None:
         super().__init__(board, host)

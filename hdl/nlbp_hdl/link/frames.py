@@ -10,6 +10,10 @@ CRC_BYTES = 4
 #: The longest payload that the board sends.
 MAX_PAYLOAD = 255
 SMALLEST_BUFFER, LARGEST_BUFFER = 32, 16384
+#: An opening frame with this `position` says that the line has flow control, as USB has.
+FLOWS = 1
+#: On such a line, a board holds bytes back when its buffer has no more room than this.
+MARGIN = 16
 
 #: The bits of each field of a header, lowest first.
 TO_BOARD = {

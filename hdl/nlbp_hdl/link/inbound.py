@@ -6,9 +6,14 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..shared.registers import register
 from . import frames
 from .checksum import Checksum
-from .ring import Ring
+from .ring import Ring, is_nearly_full
+
+#: A trainer may stall the line while it takes 2⁸ bytes in 2¹⁷ cycles. A slower one may be waiting
+#: for a later frame, and credit is enough to feed it.
+_PROGRESS_BITS, _PATIENCE_BITS = 8, 17
 
 
 def status_layout(buffer_bytes: int) -> data.StructLayout:
@@ -28,10 +33,13 @@ class Inbound(wiring.Component):
 
     A payload goes into the buffer as it arrives, and counts only once its frame proves good.
     `heard` pulses after each good frame, with `opened` or `rewound` if it asked for that.
+
+    With `has_usb`, an opening may say that the line `flows`. A frame that finds no room then
+    `stalls` the line, for as long as the trainer keeps taking bytes.
     """
 
-    def __init__(self, buffer_bytes: int, quick: bool = False) -> None:
-        self._size = buffer_bytes
+    def __init__(self, buffer_bytes: int, quick: bool = False, has_usb: bool = False) -> None:
+        self._size, self._has_usb = buffer_bytes, has_usb
         self.ring, self.crc = Ring(buffer_bytes), Checksum(quick)
         #: A frame has just ended with the right CRC.
         self.good = Signal()
@@ -45,6 +53,7 @@ class Inbound(wiring.Component):
                 "heard": Out(1),
                 "opened": Out(1),
                 "rewound": Out(1),
+                **({"flows": Out(1), "stalls": Out(1), "in_frame": Out(1)} if has_usb else {}),
             }
         )
 
@@ -66,7 +75,7 @@ class Inbound(wiring.Component):
         special = Mux(raw[0] == frames.ESCAPED_END % 2, frames.END, frames.ESCAPE)
         m.d.comb += self.i.ready.eq(~resting & ~crc.busy & (ending == 0))
         m.d.sync += [
-            resting.eq(taken),
+            resting.eq(taken | self.stalls if self._has_usb else taken),
             ending.eq(Cat(taken & (raw == frames.END), ending[0])),
             arrives.eq(taken & (raw != frames.END) & (raw != frames.ESCAPE)),
             byte.eq(Mux(escaped & raw[7], special, raw)),
@@ -126,4 +135,20 @@ class Inbound(wiring.Component):
             ]
             with m.If(in_place):
                 m.d.sync += status.received.eq(ring.address - frames.CRC_BYTES)
+        if self._has_usb:
+            with m.If(self.opened):
+                m.d.sync += self.flows.eq(header.position[0] == frames.FLOWS)
+            # From the fourth byte on, the ring's address is that of this frame.
+            m.d.sync += self.in_frame.eq(self.flows & length[2:].any())
+            self._stall(m)
         return m
+
+    def _stall(self, m: Module) -> None:
+        ring, waited = self.ring, Signal(_PATIENCE_BITS + 1)
+        progress = ring.position[min(_PROGRESS_BITS, len(ring.position) - 4)]
+        with m.If(register(m, progress != register(m, progress, "progress"), "moved")):
+            m.d.sync += waited.eq(0)
+        with m.Elif(~waited[-1]):
+            m.d.sync += waited.eq(waited + 1)
+        crowded = is_nearly_full(m, ring.address, ring.position)
+        m.d.sync += self.stalls.eq(self.in_frame & crowded & ~waited[-1])

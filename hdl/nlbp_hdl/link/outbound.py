@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..shared.registers import echo, register
 from . import frames
 from .checksum import Checksum
 from .inbound import status_layout
-from .ring import Ring
+from .ring import Ring, is_nearly_full
 
 #: Cycles for which a frame waits for one more byte, so that frames are not tiny.
 _LINGER = 31
@@ -20,6 +21,10 @@ class Outbound(wiring.Component):
 
     It also sends a frame when asked to `answer`, and each time that a quarter of the inbound
     buffer has been consumed. `rewind` goes back to the first byte that is not acknowledged.
+
+    With `has_usb`, on a line that `flows`, it goes on for three buffers beyond what is
+    acknowledged. It ignores a `rewind` to bytes that it may then have overwritten.
+    While the host is `in_frame`, a quarter is left to the answer that will follow.
     """
 
     def __init__(self, buffer_bytes: int, quick: bool = False, has_usb: bool = False) -> None:
@@ -35,6 +40,7 @@ class Outbound(wiring.Component):
                 "fault": In(1),
                 "answer": In(1),
                 "rewind": In(1),
+                **({"flows": In(1), "in_frame": In(1)} if has_usb else {}),
             }
         )
 
@@ -51,13 +57,17 @@ class Outbound(wiring.Component):
             rested.eq(~ring.write),
             full.eq((written - status.acknowledged)[size_bits : len(written)] != 0),
         ]
+        rewind = self.rewind
+        if self._has_usb:
+            goes_on, rewind = self._run_ahead(m, written)
+            full &= ~goes_on
         m.d.comb += [
             self.i.ready.eq(rested & ~full),
             ring.write.eq(self.i.valid & self.i.ready),
             ring.address.eq(written),
             ring.byte.eq(self.i.payload),
             ring.end.eq(written),
-            ring.seek.eq(self.rewind),
+            ring.seek.eq(rewind),
             ring.to.eq(status.acknowledged),
         ]
         with m.If(ring.write):
@@ -113,20 +123,20 @@ class Outbound(wiring.Component):
                 m.next = then
 
         with m.FSM():
-            with m.State("idle"), m.If(free & (owed | ring.o.valid) & ~self.rewind):
+            with m.State("idle"), m.If(free & (owed | ring.o.valid) & ~rewind):
                 send(frames.END, end=True)
                 m.d.comb += crc.start.eq(1)
                 m.d.sync += [held.eq(fresh), owed.eq(0), count.eq(0)]
                 m.next = "header"
             with m.State("header"):
-                with m.If(self.rewind):
+                with m.If(rewind):
                     m.next = "idle"
                 with m.Elif(free):
                     send(header.as_value().word_select(count[:3], 8), checked=True)
                     go_on(frames.header_bytes(frames.TO_HOST), "payload")
             with m.State("payload"):
                 m.d.comb += ring.o.ready.eq(free)
-                with m.If(self.rewind):
+                with m.If(rewind):
                     m.next = "idle"
                 with m.Elif(free & ring.o.valid):
                     send(ring.o.payload, checked=True)
@@ -142,6 +152,17 @@ class Outbound(wiring.Component):
             with m.State("end"), m.If(free):
                 send(frames.END, end=True)
                 m.next = "idle"
-        with m.If(self.answer | (quarter != self.consumed[size_bits - 2])):
+        is_news = quarter != self.consumed[size_bits - 2]
+        # A late rewind may cut short the answer to the frame that asked for it.
+        with m.If(self.answer | (is_news & ~self.in_frame | rewind if self._has_usb else is_news)):
             m.d.sync += owed.eq(1)
         return m
+
+    def _run_ahead(self, m: Module, written: Value) -> tuple[Value, Value]:
+        """Whether to overwrite bytes that have been sent, and a late rewind to some that remain."""
+        acknowledged, bits = self.status.acknowledged, len(written)
+        buffers = register(m, (written - acknowledged)[bits - 2 : bits], "unacknowledged")
+        halves = register(m, (written - self.ring.position)[bits - 3 : bits], "unsent")
+        goes_on = register(m, self.flows & ~buffers.all() & ~halves.any(), "goes_on")
+        is_gone = self.flows & is_nearly_full(m, written, acknowledged)
+        return goes_on, echo(m, echo(m, self.rewind, 2, "asked") & ~is_gone, 1, "rewinds")

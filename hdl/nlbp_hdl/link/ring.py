@@ -2,12 +2,19 @@
 
 from typing import Any
 
-from amaranth import Module, Signal
+from amaranth import Module, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..shared.memories import memory
-from .frames import position_bits
+from ..shared.registers import register
+from .frames import MARGIN, position_bits
+
+
+def is_nearly_full(m: Module, end: Value, start: Value) -> Signal:
+    """Two cycles late, whether the bytes between two positions leave no more than the margin."""
+    held = register(m, (end - start)[: len(end)], "held")
+    return register(m, held[-2:].any() | held[MARGIN.bit_length() - 1 : -2].all(), "nearly_full")
 
 
 class Ring(wiring.Component):

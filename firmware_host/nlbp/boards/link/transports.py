@@ -21,11 +21,14 @@ LAG_SECONDS = 0.022
 
 
 def virtual_device(
-    config: CoreConfig | PipelineConfig, buffer_bytes: int = 4096, waveform: Path | None = None
+    config: CoreConfig | PipelineConfig,
+    buffer_bytes: int = 4096,
+    waveform: Path | None = None,
+    has_usb: bool = False,
 ) -> VirtualBoard:
     from nlbp_hdl.device import Device
 
-    return VirtualBoard(Device, config, buffer_bytes, waveform=waveform)
+    return VirtualBoard(Device, config, buffer_bytes, has_usb, waveform=waveform)
 
 
 class VirtualLine:
