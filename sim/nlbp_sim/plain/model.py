@@ -83,7 +83,7 @@ class PlainModel(Model):
         self._sweeps = 0
 
     def inputs(self, patterns: Patterns, row: int) -> Flight:
-        values = self.quantiser.encode(self.formats.signal, patterns.values[row])
+        values = self.quantiser.encode(self.formats.signal, patterns.reals(row))
         if patterns.indices is None:
             return Flight(np.arange(patterns.inputs), values)
         return Flight(patterns.indices[row][values != 0], values[values != 0])
