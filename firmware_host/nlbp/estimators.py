@@ -50,7 +50,7 @@ def _table(x: Reals, y: ArrayLike) -> tuple[DataTable, list[str]]:
 
 class _Estimator(BaseEstimator):
     """The parameters are `Settings`' fields, and `options` holds any of the others, such as
-    `softmax`, `skip`, or `layers` in place of `hidden`.
+    `softmax`, `skip`, `narrow`, or `layers` in place of `hidden`.
 
     After fitting, `run_` is the trained `Run`. `partial_fit` learns one epoch at the first rate,
     and keeps the scaling of the inputs that its first call saw.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil, inf, log2
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import MOST_ACTIVITY_BITS, Formats
@@ -121,6 +121,11 @@ class Rule:
     def narrow(self) -> bool:
         """Whether any sum sees fewer bits than are kept. That holds in prediction too."""
         return bool(self.forward_bits or self.activity_bits)
+
+    @property
+    def narrowing(self) -> dict[str, Any]:
+        """The fields that a prediction depends on."""
+        return {"forward_bits": self.forward_bits, "activity_bits": self.activity_bits}
 
     @property
     def late(self) -> bool:

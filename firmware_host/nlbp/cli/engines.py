@@ -31,6 +31,20 @@ Cycles = Annotated[
 ]
 Delay = Annotated[str | None, _option("D[,D…]", "Each layer's delay, input side first.", "chosen")]
 ErrorLevels = Annotated[str | None, _option("K[,K…]", "Each layer's error levels.", "chosen")]
+Narrow = Annotated[
+    bool,
+    typer.Option(
+        "--narrow",
+        help="Choose the next two for speed, at some cost in accuracy.",
+        rich_help_panel="Engine",
+    ),
+]
+ForwardBits = Annotated[
+    str | None, _option("W[,W…]", "The bits of a weight that each layer's sums see.", "the run's")
+]
+ActivityBits = Annotated[
+    str | None, _option("B[,B…]", "The bits of each hidden layer's V that count.", "the run's")
+]
 RuleName = Annotated[
     str | None,
     typer.Option(

@@ -8,7 +8,16 @@ import typer
 
 from nlbp_hdl.errors import NlbpError
 
-from .engines import Cycles, Delay, EngineName, ErrorLevels, RuleName
+from .engines import (
+    ActivityBits,
+    Cycles,
+    Delay,
+    EngineName,
+    ErrorLevels,
+    ForwardBits,
+    Narrow,
+    RuleName,
+)
 from .options import AsJson, BoardName, Overwrite
 from .progress import tool_progress
 
@@ -49,6 +58,9 @@ def export(
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,
+    narrow: Narrow = False,
+    forward_bits: ForwardBits = None,
+    activity_bits: ActivityBits = None,
     board: BoardName = None,
     rule: RuleName = None,
     overwrite: Overwrite = False,
@@ -71,6 +83,9 @@ def export(
         "cycles": cycles,
         "delay": whole_numbers(delay, "--delay"),
         "error_levels": whole_numbers(error_levels, "--error-levels"),
+        "narrow": narrow,
+        "forward_bits": whole_numbers(forward_bits, "--forward-bits"),
+        "activity_bits": whole_numbers(activity_bits, "--activity-bits"),
         "control": control and control.lower(),
         "report": report,
     }

@@ -8,7 +8,18 @@ import typer
 
 from nlbp_hdl.errors import NlbpError
 
-from .engines import Cycles, Delay, EngineName, ErrorLevels, LinkName, RuleName, RunFolder
+from .engines import (
+    ActivityBits,
+    Cycles,
+    Delay,
+    EngineName,
+    ErrorLevels,
+    ForwardBits,
+    LinkName,
+    Narrow,
+    RuleName,
+    RunFolder,
+)
 from .options import AsJson, Overwrite
 from .progress import tool_progress
 
@@ -27,6 +38,8 @@ _LISTS = (
     "init",
     "delay",
     "error_levels",
+    "forward_bits",
+    "activity_bits",
 )
 
 
@@ -53,6 +66,9 @@ def bench(
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,
+    narrow: Narrow = False,
+    forward_bits: ForwardBits = None,
+    activity_bits: ActivityBits = None,
     rule: RuleName = None,
     link: LinkName = "uart",
     overwrite: Overwrite = False,
@@ -61,10 +77,12 @@ def bench(
     """Measure training speed on 203-80-26 or a run's job, beside CPU libraries and tuned C."""
     from nlbp.studies.bench import bench, table
 
+    bits = {"narrow": narrow or None, "forward_bits": forward_bits, "activity_bits": activity_bits}
     if equaliser:
         from nlbp.studies import equaliser_bench
 
-        if run or data or words or plot or delay or error_levels or rule or link != "uart":
+        others = run, data, words, plot, delay, error_levels, rule, *bits.values()
+        if any(others) or link != "uart":
             raise NlbpError("--equaliser has its own job: it takes --board, --cycles and --build")
         with tool_progress() as progress:
             figures = equaliser_bench.bench(board, cycles, build, progress)
@@ -83,7 +101,7 @@ def bench(
         rule=rule,
         link=link,
         overwrite=overwrite,
-        **chosen,
+        **chosen | bits,
     )
     typer.echo(json.dumps(figures) if as_json else table(figures))
 

@@ -112,6 +112,11 @@ def _report(result: "Result") -> str:
         and "--delay {} --error-levels {}".format(
             *(",".join(map(str, summary[key])) for key in ("delays", "error_levels"))
         ),
+        "narrow": " ".join(
+            f"--{key.replace('_', '-')} {','.join(map(str, summary[key]))}"
+            for key in ("forward_bits", "activity_bits")
+            if any(summary.get(key, ()))
+        ),
         "chosen": summary["chosen"],
         "target": summary["target_columns"] and _names(summary["target_columns"]),
         "held out": _SPLITS.get(summary["split"], "").format(**summary),

@@ -17,7 +17,7 @@ from nlbp_hdl.curves import (
     SOFTMAX_ENTRY,
     SOFTMAX_FRACTION,
 )
-from nlbp_hdl.formats import Fixed
+from nlbp_hdl.formats import Fixed, Formats
 from nlbp_hdl.layers import Layer, Matrix
 from nlbp_sim.curves import LOGISTIC, RELU, TANH
 from nlbp_sim.quantise import Quantiser
@@ -51,9 +51,24 @@ class Graph:
         return name
 
     def weights(self, matrix: Matrix) -> str:
-        """A column for each unit."""
+        """A column for each unit, as the sums see them."""
         values = self._matrices[matrix][:, int(matrix.has_bias) :].T
-        return self.constant(self.held(values, self.run.formats.weight), matrix.name)
+        kept = self.constant(self.held(values, self.run.formats.weight), matrix.name)
+        bits = self.run.bits["forward_bits"][matrix.layer]
+        return self._narrow_weights(kept, bits) if bits and not matrix.skip else kept
+
+    def _narrow_weights(self, kept: str, bits: int) -> str:
+        """The file holds the kept weights, so that they come back. A runtime folds these nodes."""
+        node, seen = self.node, (Formats() if self.run.floating else self.run.formats).forward(bits)
+        steps = node("Add", node("Floor", node("Mul", kept, seen.one / 2)), 0.5)
+        most = seen.highest / seen.one
+        return node("Clip", node("Div", steps, seen.one / 2), -most, most)
+
+    def narrow_activities(self, whole: str, bits: int) -> str:
+        node, one = self.node, self.run.formats.activity(bits).one
+        nearest = node("Floor", node("Add", node("Mul", whole, one), 0.5))
+        size = node("Div", node("Clip", node("Abs", nearest), 1, one), one)
+        return node("Where", node("Less", whole, 0), node("Neg", size), size)
 
     def biases(self, matrix: Matrix) -> str:
         values = self.held(self._matrices[matrix][:, 0], self.run.formats.weight)

@@ -14,6 +14,7 @@ from nlbp.runs.migrations import migrated
 from nlbp.runs.run import Run
 from nlbp_hdl.errors import NlbpError
 from nlbp_sim.backend import State
+from nlbp_sim.rule import Rule
 
 from .graph import biases_name
 from .original import PRODUCER, Original
@@ -21,7 +22,8 @@ from .original import PRODUCER, Original
 
 def description(run: Run) -> dict[str, Any]:
     """The run's settings stay out, since they name the user's files."""
-    bare = Run(run.network, run.coding, run.state, formats=run.formats, floating=run.floating)
+    rule = Rule(**run.rule.narrowing)
+    bare = Run(run.network, run.coding, run.state, rule, run.formats, run.floating)
     config = Config.of(bare, {})
     points = {
         layer.curve.points: curve.points.tolist()
@@ -38,6 +40,8 @@ def described_run(original: Original) -> Run:
             raise NlbpError(f"it has version {version}, and this nlbp reads up to {VERSION}")
         config = Config.model_validate_json(json.dumps(migrated(about["config"])), strict=True)
         network = config.network.network({k: np.array(v) for k, v in about["points"].items()})
+        rule = Rule(**config.rule.narrowing)
+        rule.layers(network)
         tensors, weights = original.tensors(), []
         for matrix in network.topology.matrices:
             names = [biases_name(matrix)] * matrix.has_bias + [matrix.name]
@@ -49,5 +53,4 @@ def described_run(original: Original) -> Run:
         raise NlbpError(
             f"{original.path} is not the network that its metadata describes: {reason}"
         ) from None
-    state = State(weights)
-    return Run(network, config.coding, state, formats=config.formats, floating=config.floating)
+    return Run(network, config.coding, State(weights), rule, config.formats, config.floating)

@@ -61,8 +61,10 @@ def onnx_file(run: Run, path: Path, count_outside: bool) -> Output:
         value = graph.limited(node("Div", codes, signal.one), signal)
 
     graph.patterns = value
-    for index, layer in enumerate(network.layers):
+    for index, layer in enumerate(run.rule.layers(network)):
         value = form_of(layer.kind).write(graph, layer, layer.matrices(index), value)
+        if layer.activity_bits:
+            value = graph.narrow_activities(value, layer.activity_bits)
 
     if isinstance(coding, TableCoding) and (targets := coding.quantities):
         faults, (low, high) = clipped, INPUT_RANGE

@@ -70,6 +70,7 @@ def pipeline_design(
         "beats", bool(bus), learner.latency, sure, preset.window, preset.lag, config.alphabet
     )
     facts = {"delays": list(config.delays), "error_levels": list(config.levels)}
+    facts |= run.bits if run.rule.narrow else {}
     cells = sum(rows * columns for rows, columns in config.blocks)
     lanes = preset.row_inputs, preset.outputs
     component = Controlled(learner, bus) if bus else learner

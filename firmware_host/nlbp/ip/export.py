@@ -8,7 +8,8 @@ from typing import Any
 
 from nlbp.boards.bitstream.tools import Progress, silent
 from nlbp.boards.engines import Pipeline, Programmable, engine_for
-from nlbp.boards.engines.planning import NETTALK
+from nlbp.boards.engines.narrowing import with_bits
+from nlbp.boards.engines.planning import ALPHABET, NETTALK
 from nlbp.boards.engines.programmable import scheduled_cycles
 from nlbp.common.replacing import Output, check_outputs, write_outputs
 from nlbp.data.words.coding import Coding
@@ -31,6 +32,7 @@ from .bundle import Texts, bundle, module_name
 from .control_header import control_lines
 from .designs import Design, pipeline_design, programmable_design
 from .headers import core_header, network_header
+from .presets import field_rule
 from .report import device_verilog, routed
 from .scenario import Scenario
 from .vectors import core_vectors, network_vectors
@@ -87,6 +89,9 @@ def export_network(
     cycles: int | None = None,
     delay: Sequence[int] | None = None,
     error_levels: Sequence[int] | None = None,
+    narrow: bool = False,
+    forward_bits: Sequence[int] | None = None,
+    activity_bits: Sequence[int] | None = None,
     control: str | None = None,
     report: str | Path | None = None,
     onnx: Path | str | None = None,
@@ -102,7 +107,8 @@ def export_network(
     run, path = with_rule(run, rule), Path(path)
     if run.rule.own:
         run.rule.own.having(*GATEWARE_PARTS)
-    late = bool(delay or error_levels)
+    run = _narrowed(run, narrow, forward_bits, activity_bits)
+    late = bool(delay or error_levels or run.rule.narrow)
     if lanes:
         engine = engine or Programmable.name
     pipelined = engine_for(engine, run.network, cycles, late) is Pipeline
@@ -116,6 +122,8 @@ def export_network(
         )
     if pipelined:
         design = pipeline_design(run, cycles, board, delay, error_levels, bus)
+    elif run.rule.narrow:
+        raise NlbpError("narrow weights and activities need --engine pipeline")
     elif late:
         raise NlbpError("--delay and --error-levels need --engine pipeline")
     else:
@@ -130,6 +138,20 @@ def export_network(
     return write_design(
         design, path, beside, overwrite, lambda: routed(design, board, folder, progress)
     )
+
+
+def _narrowed(run: Run, *asked: Any) -> Run:
+    if not any(asked):
+        return run
+    alphabet = ALPHABET * isinstance(run.coding, Coding)
+    rule = with_bits(field_rule(run), run.network, alphabet, *asked)
+    if rule.narrowing == run.rule.narrowing:
+        return run
+    log.warning(
+        "the run was trained with other forward or activity bits, so the export predicts "
+        "otherwise. To train it for these, give the same flags to `nlbp train --from`"
+    )
+    return replace(run, rule=rule)
 
 
 def write_design(

@@ -31,6 +31,7 @@ def network_id(run: Run) -> int:
     facts = *topology.sizes, topology.recurrent, topology.linear_output, run.formats.weight_bits
     # Saves of networks with neither have no word for these.
     extras = (topology.softmax, topology.skip) * (topology.softmax or topology.skip)
+    extras += run.rule.forward_bits + run.rule.activity_bits
     return zlib.crc32(np.array(facts + extras, "<u4").tobytes())
 
 
@@ -100,7 +101,8 @@ def _check(path: Path, words: list[int], run: Run, weights: int) -> None:
     if words[2:3] not in ([], [network_id(run)]):
         raise NlbpError(
             f"{path} was saved from another network than this {run.network.topology} with "
-            f"{run.formats.weight_bits}-bit weights: give the run that was exported"
+            f"{run.formats.weight_bits}-bit weights: give the run that was exported. If the export "
+            "narrowed it, `nlbp train --from` with the same flags and --epochs 0 makes that run"
         )
     if len(words) != weights + EXTRA_WORDS:
         raise NlbpError(

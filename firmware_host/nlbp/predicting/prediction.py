@@ -217,9 +217,9 @@ def entries_of(predictions: list[dict[str, Any]]) -> list[Entry]:
 
 def outputs(run: Run, data: Data, hardware: Hardware) -> Reals:
     with hardware:
-        # Nothing is learned, so the core needs none of the rule's features.
+        # Nothing is learned, so the core needs none of the rule's other features.
         core = hardware.core
-        rule = Rule("backprop" if core and core.backprop else "nlbp")
+        rule = Rule("backprop" if core and core.backprop else "nlbp", **run.rule.narrowing)
         backend = hardware.open(
             replace(run, rule=rule, formats=hardware.formats(run.formats)), inputs_of(data)
         )

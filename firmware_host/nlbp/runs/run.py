@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from nlbp.data.curves.sampled import mapping_of
 from nlbp.data.words.coding import Coding
 from nlbp.tables import TableCoding
+from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats, Reals
 from nlbp_sim.backend import State
 from nlbp_sim.floating.analog import Analog
@@ -51,6 +52,15 @@ class Run:
         return self.settings | self.chosen
 
     @property
+    def bits(self) -> dict[str, list[int]]:
+        """Each layer's `forward_bits`, and each hidden one's `activity_bits`. 0 is all of them."""
+        layers = self.rule.layers(self.network)
+        return {
+            "forward_bits": [layer.forward_bits for layer in layers],
+            "activity_bits": [layer.activity_bits for layer in layers[:-1]],
+        }
+
+    @property
     def weights(self) -> list[Reals]:
         """Per layer: (units, 1 + inputs), the bias first; then any recurrent or skip matrix."""
         return self.state.weights
@@ -61,6 +71,8 @@ class Run:
 
         Each sum is then the device's input, and the next layer takes the device's output.
         """
+        if self.rule.narrow:
+            raise NlbpError("a narrow run's weights are not for neurons that pass on a whole V")
         curves, matrices = self.network.curves, self.network.topology.matrices
         converted = [np.array(weights) for weights in self.weights]
         biased = {m.layer: w for m, w in zip(matrices, converted, strict=True) if m.has_bias}

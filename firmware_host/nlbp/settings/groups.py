@@ -186,6 +186,15 @@ class RuleSettings(Group):
     error_levels: PerLayer | None = option(
         "Learning", "K[,K…]", "Round each layer's δ to K powers of two; 0 for no rounding."
     )
+    narrow: bool = option(
+        "Learning", "", "Choose the next two for speed, at some cost in accuracy.", False
+    )
+    forward_bits: PerLayer | None = option(
+        "Learning", "W[,W…]", "The bits of a weight that each layer's sums see; 0 for all."
+    )
+    activity_bits: PerLayer | None = option(
+        "Learning", "B[,B…]", "The bits of each hidden layer's V that the next sees; 0 for all."
+    )
     rounding: Annotated[Literal["nearest", "stochastic"] | None, Folded] = option(
         "Hardware", "nearest|stochastic", "How updates are rounded.", shown="by --weight-bits"
     )

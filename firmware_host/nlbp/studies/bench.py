@@ -60,8 +60,8 @@ def bench(
     """What `nlbp bench --json` prints. The clock is that of a build of the present sources.
 
     The job is that of the folder `run`, or else NetTalk. `engine` has `train`'s settings `engine`,
-    `cycles`, `delay` and `error_levels`. A run that has a rule of one's own needs that `rule`.
-    `link` is uart or usb.
+    `cycles`, `delay`, `error_levels`, `narrow`, `forward_bits` and `activity_bits`. A run that has
+    a rule of one's own needs that `rule`. `link` is uart or usb.
     """
     if plot:
         CHART.check(plot, overwrite)
@@ -98,6 +98,7 @@ def bench(
         "network": str(topology),
         "delays": list(delays),
         "error_levels": list(levels),
+        **plan.run.bits,
         "patterns": patterns,
         "epochs": epochs,
         "cycles_per_pattern": per_pattern,

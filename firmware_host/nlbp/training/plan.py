@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from nlbp.boards.backends import Hardware
 from nlbp.boards.driver.feeds import inputs_of
+from nlbp.boards.engines.narrowing import with_bits
 from nlbp.common.digests import digest
 from nlbp.data.balance import balanced
 from nlbp.data.curves.choice import choose_curves, class_curve
@@ -96,6 +97,11 @@ def make_plan(
     run, data = _start(settings, hardware.formats(Formats(), **bits), data, begun)
     lessons = balanced(source, data) if source.balance else data.train
     formats, rule = hardware.formats(run.formats, **bits), make_rule(settings, len(lessons))
+    asked = settings.narrow, settings.forward_bits, settings.activity_bits
+    inherited = replace(rule, **run.rule.narrowing)
+    rule = with_bits(inherited, run.network, inputs_of(lessons).alphabet, *asked)
+    for name, values in rule.narrowing.items():
+        chosen = chosen | {name: list(values)} if values and not settings.given(name) else chosen
     levels = settings.error_levels
     if not settings.engine and hardware.choose_engine(run.network, rule, settings.delay):
         chosen = chosen | {"engine": hardware.engine}

@@ -226,6 +226,7 @@ def _summarise(
         "engine": plan.engine,
         "delays": list(delays),
         "error_levels": list(levels),
+        **run.bits,
         "lambda": None if run.rule.alpha or run.rule.kind == "backprop" else run.rule.lambda_,
         "layer_etas": list(plan.epoch(1).etas),
         "final_layer_etas": list(plan.schedule.last_etas(run.network)),

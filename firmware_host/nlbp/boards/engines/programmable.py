@@ -73,6 +73,11 @@ class Programmable(Engine):
     def check_fits(
         self, network: Network, rule: Rule, inputs: Inputs, name: str, learns: bool = True
     ) -> None:
+        if rule.narrow:
+            raise NlbpError(
+                f"{name} sums whole weights and activities: for narrow ones use --engine pipeline, "
+                "or the fixed or float back end with no --board"
+            )
         if rule.late:
             raise NlbpError(
                 f"{name} learns each pattern before the next, and rounds no error: for --delay "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,7 +78,7 @@ class Sample(NamedTuple):
 
     def error_of(self, run: Run) -> float:
         """Its RMSE."""
-        outputs = _outputs(run.network, run.weights, self.patterns)
+        outputs = _outputs(run.network, run.weights, self.patterns, **run.rule.narrowing)
         return float(np.sqrt(np.mean((outputs - self.targets) ** 2)))
 
     def leverages(self, run: Run) -> Iterator[float]:
@@ -100,8 +100,8 @@ class Sample(NamedTuple):
             yield float(np.mean(np.square(moves))) / _SHAKE**2
 
 
-def _outputs(network: Network, weights: list[Reals], patterns: Patterns) -> Reals:
-    model = FloatModel(network, Rule())
+def _outputs(network: Network, weights: list[Reals], patterns: Patterns, **bits: Any) -> Reals:
+    model = FloatModel(network, Rule(**bits))
     model.load(State(weights))
     return model.outputs(patterns)
 
