@@ -106,6 +106,11 @@ class Layer(ABC):
         return (self.units,)
 
     @property
+    def neurons(self) -> int:
+        """The count of its h that are kept, each of which gets a δ."""
+        return self.units
+
+    @property
     def products(self) -> int:
         """Those of a pattern's forward sums, with the biases."""
         return sum(prod(matrix.shape) for matrix in self.matrices(0))
@@ -213,6 +218,10 @@ class Conv(Layer):
     @property
     def gives(self) -> tuple[int, ...]:
         return *(side // self.pool for side in self._unpooled), self.channels
+
+    @property
+    def neurons(self) -> int:
+        return self.units * (self.pooled if self.averages else 1)
 
     @property
     def products(self) -> int:

@@ -9,10 +9,14 @@ from scipy.signal import correlate
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.layers import parse_layers
-from nlbp_sim import RELU, SOFTMAX, Conv, Dense, Epoch, Network, Patterns, Rule, State
+from nlbp_sim import RELU, SOFTMAX, TANH, Conv, Dense, Epoch, Network, Patterns, Rule, State
+from nlbp_sim.compiled import FixedModel
+from nlbp_sim.floating import FloatModel
 from nlbp_sim.floating.reference import Reference
 from nlbp_sim.golden import GoldenModel
-from support.convolutions import random_conv_network
+from nlbp_sim.neuron_rule import CENTRAL
+from support.cases import Case, narrowed, random_config
+from support.convolutions import random_conv_case, random_conv_network
 
 LENET = "conv:8:5,maxpool:2,conv:16:5,maxpool:2,dense:64,dense:10"
 
@@ -125,3 +129,53 @@ def test_an_average_takes_a_rounded_share():
 def test_a_summed_update_saturates_at_18_bits():
     _, change, report = one_step(Conv(1, 1), [0.0] * 100, [-1 / 128, 0], rate=1 / 16)
     assert (change, report.saturations["scale"]) == ([2**15, 0], 1)
+
+
+def any_case(seed, **sizes):
+    """Online, late, and late with narrow operands, in turn."""
+    config = random_config(seed)
+    case = random_conv_case(seed, config, late=seed % 3 > 0, **sizes)
+    return narrowed(case, config.formats) if seed % 3 == 2 else case, config.formats
+
+
+def assert_twin_is_golden(case, formats):
+    golden, twin = (model(case.network, case.rule, formats) for model in (GoldenModel, FixedModel))
+    assert case.run(twin) == case.run(golden)
+
+
+@pytest.mark.parametrize("seed", range(240))
+def test_the_twin_equals_the_golden_model(seed):
+    assert_twin_is_golden(*any_case(seed, most_channels=20 if seed % 4 == 0 else 4))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_twin_has_weight_decay_and_own_rules(seed):
+    case, formats = any_case(3 * seed)
+    own = {"own": CENTRAL, "kind": "nlbp", "nudge": "forward"} if seed % 2 else {}
+    assert_twin_is_golden(replace(case, rule=replace(case.rule, weight_decay=0.05, **own)), formats)
+
+
+@pytest.mark.parametrize("weight", [-8, -2, -0.157, -0.156, 0.156, 0.157, 2 - 2**-14, 2, 8])
+@pytest.mark.parametrize(("inputs", "value"), [(3, 0.01), (205, 1), (600, -8)])
+def test_the_twin_is_exact_where_32_bits_end(weight, inputs, value):
+    network = Network.of(inputs, [Conv(1, inputs), Dense(1, None)])
+    data = Patterns(inputs, np.full((1, inputs), value, np.float32), None, np.float32([[1]]))
+    start = State([np.array([[0] + [weight] * inputs]), np.ones((1, 2))])
+    case = Case(network, Rule(), data, (Epoch(0, 0, (0.01, 0.01)),), 0, 1.0, start)
+    assert_twin_is_golden(case, Formats())
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_float_twin_equals_the_reference(seed):
+    (case, _), random = any_case(seed, patterns=3, most_channels=10), np.random.default_rng(seed)
+    # Ties, in a pool or at the edge of a narrow weight's step, would hang on the last bit.
+    layers = [replace(each, curve=TANH) if each.has_table else each for each in case.network.layers]
+    network = Network.of(case.network.shape, layers)
+    start = State([random.normal(0, m.columns**-0.5, m.shape) for m in network.topology.matrices])
+    data = replace(case.data, values=random.uniform(-1, 1, case.data.values.shape).astype("f"))
+    epochs = [replace(each, etas=tuple(eta / 20 for eta in each.etas)) for each in case.epochs]
+    rule = replace(case.rule, activity_bits=())
+    case = replace(case, network=network, rule=rule, start=start, data=data, epochs=epochs)
+    twin, plain = (case.run(model(network, rule)) for model in (FloatModel, Reference))
+    for got, wanted in zip(twin["learned weights"], plain["learned weights"], strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-6, atol=1e-6)

@@ -47,6 +47,7 @@ def _at_address(kind: Callable[[bool], Any], table: str = "") -> Any:
 words = _at_address(lambda real: types.CPointer(types.float64 if real else types.int32))
 #: Exact sums, and pending changes.
 wides = _at_address(lambda real: types.CPointer(types.float64 if real else types.int64))
+halves = _at_address(lambda real: types.CPointer(types.int16))
 shorts = _at_address(lambda real: types.CPointer(types.int32))
 longs = _at_address(lambda real: types.CPointer(types.int64))
 flight_at = _at_address(lambda real: numba.from_dtype(FLIGHT))

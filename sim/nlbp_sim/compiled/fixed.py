@@ -7,9 +7,9 @@ from typing import Any
 
 from nlbp_hdl.curves import SOFTMAX_ENTRY, SOFTMAX_FRACTION, SOFTMAX_INDEX_BITS
 from nlbp_hdl.formats import NOISE_BITS, Formats
-from nlbp_hdl.job import NOISE_PER_ITEM
+from nlbp_hdl.layers import SHARE_BITS
 
-from . import digits, vectors
+from . import digits, kernels, vectors
 from .access import compiled, hot, inlined, onward, shorts, wides, words
 from .memory import LINEAR, TABLE, WIDTH
 
@@ -20,6 +20,7 @@ _LOWEST, _HIGHEST = _SIGNAL.lowest, _SIGNAL.highest
 _LONG = Formats().pending.fraction - Formats().step.fraction
 _ENTRIES, _ENTRY_FRACTION = 1 << SOFTMAX_INDEX_BITS, SOFTMAX_ENTRY.fraction
 _COARSER = _FRACTION - SOFTMAX_FRACTION
+_GRADIENT_BITS = Formats().gradient.width
 
 
 @hot
@@ -53,7 +54,7 @@ def sum_rows(job: Any, block: Any, rows: int, values: int, count: int, adds: boo
     if values == job.listed and count * (job.sizes >> zeros) << job.weight_bits < 1 << 32:
         vectors.narrow_sums(sums, weights, stride, places, factors, count, adds, zeros)
     else:
-        vectors.wide_sums(sums, weights, stride, places, factors, count, adds)
+        vectors.wide_sums(sums, weights, stride, places, factors, count, adds, stride)
 
 
 @compiled
@@ -109,9 +110,9 @@ def make_narrow_steps(job: Any, values: int, out: int, count: int, rate: int) ->
 
 @compiled
 def narrow_activities(job: Any, layer: Any, slot: int) -> None:
-    whole, shown = words(job, slot + layer.activities), words(job, slot + layer.shown)
+    whole, shown = words(job, slot + layer.given), words(job, slot + layer.shown)
     least = ONE >> layer.activity_bits - 1
-    for i in range(layer.units):
+    for i in range(layer.gives):
         size = min(max(max(whole[i], ~whole[i]) + (least >> 1) & -least, least), ONE)
         shown[i] = -size if whole[i] < 0 else size
 
@@ -223,7 +224,7 @@ def step(
     weights, places, stride = words(job, block.start), shorts(job, rows), block.stride
     by_row, units, bits = words(job, values), words(job, across), job.weight_bits
     dropped, beyond = job.step_fraction + _FRACTION - job.weight_fraction, 0
-    of_delta, of_activity = layer.levels > 0, block.narrow_source != 0
+    of_delta, of_activity = block.shifts != 0, block.narrow_source != 0
     row_sign, unit_sign = (of_activity, of_delta) if block.by_input else (of_delta, of_activity)
     turned = of_activity & (job.turned != 0)
     if job.pending or job.stochastic or job.large:
@@ -265,7 +266,7 @@ def step(
 def _noise(job: Any, block: Any, row: int) -> tuple[int, int]:
     """That of a row's first weight, and its rise to the next. To nearest is one half for all."""
     if job.stochastic:
-        return job.draw + block.noise + row * NOISE_PER_ITEM, block.noise_across
+        return job.draw + block.noise + row * block.noise_down, block.noise_across
     return 1 << NOISE_BITS - 1, 0
 
 
@@ -313,3 +314,33 @@ def release(job: Any, block: Any, row: int, share: int) -> None:
         clipped += limited != exact
         pending[i] = (velocity - (moved << finer) << _LONG) + (1 << _LONG - 1)
     job.weight += clipped
+
+
+convolve = kernels.convolve
+
+
+@hot
+def add_times(sums: Any, values: Any, factor: int, count: int) -> None:
+    for i in range(count):
+        sums[i] += values[i] * factor
+
+
+@hot
+def sum_runs(sums: Any, image: Any, length: int, corners: Any, values: Any, count: int) -> None:
+    """sums[i] = Σ image[corners[n] + i] × values[n]. It spoils the rest of the last vector."""
+    vectors.wide_sums(sums, image, 1, corners, values, count, False, length)
+
+
+@hot
+def make_gradients(job: Any, out: int, count: int, rate: int) -> None:
+    """Rounds and saturates the sums. Unless the rate is `large`, their products fit 32 bits."""
+    made, sums = words(job, out), wides(job, job.sums)
+    job.scale += vectors.wide(made, sums, 1, made, 0, _FRACTION, _GRADIENT_BITS, count)
+    job.large = abs(rate) >= 1 << 32 - _GRADIENT_BITS
+
+
+@hot
+def share(job: Any, layer: Any, values: int) -> None:
+    """Divides by an average pool's places."""
+    given = words(job, values)
+    vectors.wide(given, given, layer.share, given, 0, SHARE_BITS, _BITS, layer.gives)

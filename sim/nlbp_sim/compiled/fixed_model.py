@@ -7,7 +7,6 @@ import numpy as np
 from nlbp_hdl.curves import EXPONENTIALS, RECIPROCALS
 from nlbp_hdl.formats import Formats, Integers
 from nlbp_hdl.job import Learning
-from nlbp_hdl.layers import module_of
 from nlbp_sim.golden import Arithmetic
 from nlbp_sim.model import Values
 from nlbp_sim.network import Network
@@ -24,8 +23,6 @@ class FixedModel(CompiledModel):
     quantiser: Quantiser
 
     def __init__(self, network: Network, rule: Rule, formats: Formats) -> None:
-        for layer in network.layers:
-            module_of("nlbp_sim.compiled", layer.kind, "the compiled model")
         quantiser = Quantiser(network, rule, formats)
         self._tables = quantiser.tables
         softmax = np.append(EXPONENTIALS, RECIPROCALS)

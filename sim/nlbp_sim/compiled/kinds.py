@@ -6,7 +6,7 @@ from nlbp_hdl.layers import KINDS, module_of
 
 from .access import inlined
 
-_MODULES = [module_of(__package__, kind, "the compiled model") for kind in KINDS if kind != "conv"]
+_MODULES = [module_of(__package__, kind, "the compiled model") for kind in KINDS]
 
 
 def _before(number: int, own: Any, later: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:

@@ -9,7 +9,7 @@ from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import NOISE_PER_ITEM
 from nlbp_sim.jit import cached
 
-from . import dense, kinds
+from . import conv, dense, kinds
 from .access import (
     OPTIONS,
     block_of,
@@ -133,6 +133,8 @@ def _forward(job: Any, slot: int) -> None:
         arithmetic(job).activate(job, layer, slot + layer.fields, slot + layer.activities)
         if layer.within >= 0:
             _relax(job, layer, slot, False)
+        if layer.averages:
+            conv.pool(job, layer, slot)
         if layer.activity_bits:
             arithmetic(job).narrow_activities(job, layer, slot)
 
@@ -150,6 +152,8 @@ def _learn_layer(job: Any, layer: Any, slot: int) -> None:
         use.scale(
             job, errors, errors, units, layer.gain * (1 - 2 * (negative & layer.gain_alternates))
         )
+    if layer.averages:
+        conv.unpool(job, layer, slot)
     if job.nudged_output or not is_output:
         _make_deltas(job, layer, slot, errors)
         deltas = layer.deltas
@@ -170,9 +174,9 @@ def _learn_layer(job: Any, layer: Any, slot: int) -> None:
             sent = job.scaled
             use.scale(job, deltas, sent, units, gain)
         kinds.backward(job, layer, slot, sent)
-        use.finish(job, job.zeros, out, below.units, _SIGNAL_BITS)
+        use.finish(job, job.zeros, out, below.gives, _SIGNAL_BITS)
         if not layer.scales_delta:
-            use.scale(job, out, out, below.units, gain)
+            use.scale(job, out, out, below.gives, gain)
     rate = layer.rate * (1 - 2 * (negative & layer.rate_alternates))
     if rate:
         kinds.update(job, layer, slot, deltas, rate)

@@ -13,8 +13,10 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, SATURATIONS
-from nlbp_hdl.layers import KINDS, Layer, Matrix
+from nlbp_hdl.layers import KINDS, Conv, Layer, Matrix
 from nlbp_sim.packed import aligned_zeros
+
+from . import windows
 
 #: Fixed point works on vectors of so many words. Rows and signals end in zeros to fill the last.
 WIDTH = 16
@@ -38,29 +40,26 @@ _JOB = (
     *SATURATIONS,
 )
 _LAYER = (
-    *("kind", "index", "units", "neuron", "field_bits", "table", "entries", "mismatch"),
-    # The first four count from a pattern's slot. `shown` is V as the next layer sees it.
-    *("fields", "activities", "shown", "errors", "deltas", "weights", "biases", "within", "skip"),
+    # `units` counts its neurons, and `gives` the V that are left after any pool.
+    *("kind", "index", "units", "gives", "neuron", "field_bits", "table", "entries", "mismatch"),
+    # These count from a pattern's slot. `given` is V after any pool, and `shown` is that as the
+    # next layer sees it.
+    *("fields", "activities", "given", "shown", "errors"),
+    *("deltas", "weights", "biases", "within", "skip"),
     *("delay", "levels", "scales_delta", "gain_alternates", "rate_alternates", "shift", "top"),
-    *("forward_bits", "seen_fraction", "activity_bits"),
+    *("forward_bits", "seen_fraction", "activity_bits", *windows.FIELDS),
 )
 #: A matrix without its biases, or a layer's biases, as a row for each input or for each unit.
 #: `source` is where its V lie in a slot. `noise` is its first weight's offset of rounding noise.
 #: The sums read `seen`, which is `start` or a narrow copy. `narrow_source` says that its V are.
+#: `shifts` says that a rounded δ makes each change.
 BLOCK = np.dtype(
     [
         (name, np.int64)
         for name in (
             *("layer", "start", "pending", "rows", "across", "stride", "by_input", "source"),
-            *(
-                "scales_delta",
-                "noise",
-                "noise_across",
-                "digits",
-                "is_split",
-                "seen",
-                "narrow_source",
-            ),
+            *("scales_delta", "noise", "noise_down", "noise_across", "digits", "is_split"),
+            *("seen", "narrow_source", "shifts"),
         )
     ],
     align=True,
@@ -115,6 +114,9 @@ class Memory:
         job_record, layer_record = records(real)
         job, *layers = entries = [dict[str, Any](each) for each in constants]
         plan.take(1, job_record)
+        convolutions = {at: layer for at, layer in enumerate(stack) if isinstance(layer, Conv)}
+        for index, convolution in convolutions.items():
+            layers[index] |= windows.tables(convolution, real)
         arrays = []
         for entry in entries:
             for name, value in entry.items():
@@ -126,7 +128,8 @@ class Memory:
         inputs = stack[0].inputs
         job["inputs"], job["indices"] = slot.take(inputs, self.word), slot.take(inputs, np.int32)
         job["stamps"] = plan.take(inputs, np.int64)
-        widest = _padded(max(inputs, *(layer.units for layer in stack)), WIDTH)
+        rooms = (windows.room(each) + WIDTH for each in convolutions.values())
+        widest = _padded(max(inputs, *(layer.units for layer in stack), *rooms), WIDTH)
         job |= {name: plan.take(widest, np.int64) for name in _SCRATCH}
         self._blocks: list[dict[str, int]] = []
         #: Each matrix's block, and that of its biases.
@@ -138,9 +141,13 @@ class Memory:
                 role = "within" if matrix.recurrent else "skip" if matrix.skip else "weights"
                 entry[role] = self._matrix(matrix, layer, source)
                 narrow = matrix.source >= 0 and stack[matrix.source].activity_bits > 0
-                self._blocks[-1]["narrow_source"] = narrow
+                self._blocks[-1]["narrow_source"] = narrow and not layer.shares_weights
                 if matrix.has_bias:
                     entry["biases"] = self._biases(matrix, layer)
+            if index in convolutions:
+                entry["winners"], entry["image"] = slot.take(layer.neurons, np.int32), source
+                if not index or entry["image_size"] > layer.inputs:
+                    entry["image"] = slot.take(entry["image_size"] + WIDTH, self.word)
 
         slots = 1 << stack[0].delay.bit_length()
         job |= {"layers": len(stack), "layer_table": plan.take(len(stack), layer_record)}
@@ -176,14 +183,20 @@ class Memory:
         return rows.T if block["by_input"] else rows
 
     def _layer(self, index: int, layer: Layer) -> dict[str, int]:
-        names = "fields", "activities", "errors", *["shown"] * bool(layer.activity_bits)
-        signals = {name: self._slot.take(layer.units, self.word) for name in names}
+        def room(count: int) -> int:
+            return self._slot.take(count, self.word)
+
+        signals = {name: room(layer.neurons) for name in ("fields", "activities", "errors")}
+        given = room(layer.units) if layer.neurons > layer.units else signals["activities"]
         return {
             **{name: getattr(layer, name) for name in ("forward_bits", "activity_bits")},
-            **{name: getattr(layer, name) for name in ("units", "delay", "levels", "scales_delta")},
-            "shown": signals["activities"],
+            **{name: getattr(layer, name) for name in ("delay", "levels", "scales_delta")},
             **signals,
-            "deltas": self._plan.take(layer.units, self.word),
+            "units": layer.neurons,
+            "gives": layer.units,
+            "given": given,
+            "shown": room(layer.units) if layer.activity_bits else given,
+            "deltas": self._plan.take(layer.neurons, self.word),
             "kind": list(KINDS).index(layer.kind),
             "index": index,
             "field_bits": layer.field.width,
@@ -192,28 +205,43 @@ class Memory:
         }
 
     def _matrix(self, matrix: Matrix, layer: Layer, source: int) -> int:
-        """It lies as in the programmable core, whose places the rounding noise follows."""
-        shape, by_input = (matrix.units, matrix.columns - matrix.has_bias), matrix.broadcast
+        """It lies as in the programmable core, whose places the rounding noise follows.
+
+        A convolution has a row for each channel.
+        """
+        shape, shared = (matrix.units, matrix.columns - matrix.has_bias), layer.shares_weights
+        by_input = matrix.broadcast and not shared
         rows, across = shape[::-1] if by_input else shape
         block = {"by_input": by_input, "source": source, "noise_across": NOISE_PER_UNIT}
-        block["noise"] = NOISE_PER_ITEM * (by_input and matrix.has_bias)
+        if by_input != matrix.broadcast:
+            block |= {"noise_down": NOISE_PER_UNIT, "noise_across": NOISE_PER_ITEM}
+        block["noise"] = NOISE_PER_ITEM * (matrix.broadcast and matrix.has_bias)
         block["scales_delta"] = layer.scales_delta and not matrix.skip
-        if layer.levels and not by_input and across < _DIGIT_COLUMNS and self._multiple > 1:
+        if (
+            layer.levels
+            and not (by_input or shared)
+            and across < _DIGIT_COLUMNS
+            and self._multiple > 1
+        ):
             block["digits"] = self._plan.take((rows + WIDTH) * _padded(across, WIDTH), self.word)
         if layer.forward_bits and not matrix.skip:
             block["seen"] = self._plan.take(rows * _padded(across, self._multiple), self.word)
-        return self._block(matrix, rows, across, block)
+        return self._block(matrix, layer, rows, across, block)
 
     def _biases(self, matrix: Matrix, layer: Layer) -> int:
         block = {"by_input": 1, "scales_delta": layer.scales_delta, "noise_across": NOISE_PER_UNIT}
         if not matrix.broadcast:
             block |= {"noise": -NOISE_PER_UNIT, "noise_across": NOISE_PER_ITEM}
-        return self._block(matrix, 1, matrix.units, block)
+        return self._block(matrix, layer, 1, matrix.units, block)
 
-    def _block(self, matrix: Matrix, rows: int, across: int, block: dict[str, int]) -> int:
+    def _block(
+        self, matrix: Matrix, layer: Layer, rows: int, across: int, block: dict[str, int]
+    ) -> int:
         stride = _padded(across, self._multiple)
         block |= {"layer": matrix.layer, "rows": rows, "across": across, "stride": stride}
+        block["shifts"] = layer.levels > 0 and not layer.shares_weights
         block["start"] = self._plan.take(rows * stride, self.word)
+        block.setdefault("noise_down", NOISE_PER_ITEM)
         block.setdefault("seen", block["start"])
         block["pending"] = self._plan.take(rows * stride * self._pending, self._wide)
         self._numbers.setdefault(matrix, []).append(len(self._blocks))

@@ -80,7 +80,7 @@ class CompiledModel(Model):
 
     def own_deltas(self, layer: int, fields: int, errors: int) -> None:
         """The loop calls this, with the addresses of h and ε."""
-        memory, units = self.memory, self.stack[layer].units
+        memory, units = self.memory, self.stack[layer].neurons
         addresses = fields, errors, memory.layers["deltas"][layer]
         h, error, delta = (memory.view(each, units, memory.word) for each in addresses)
         delta[:] = self._own_deltas(layer, h, error)
@@ -102,6 +102,10 @@ class CompiledModel(Model):
                 views = self.memory.views(matrix, arrays is pending)
                 for view, part in zip(views, np.hsplit(values, [1] * matrix.has_bias), strict=True):
                     view[:] = part
+        self._renew_copies()
+
+    def shrink(self, shares: Sequence[float], draw: int) -> None:
+        super().shrink(shares, draw)
         self._renew_copies()
 
     def _renew_copies(self) -> None:

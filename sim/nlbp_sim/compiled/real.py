@@ -8,8 +8,10 @@ import numpy as np
 from nlbp_hdl.formats import NOISE_BITS, Formats
 from nlbp_hdl.job import NOISE_PER_UNIT
 
-from .access import compiled, onward, shorts, wides, words
+from . import sliding
+from .access import block_of, compiled, onward, shorts, wides, words
 from .memory import LINEAR, LOGISTIC, SOFTMAX, TANH
+from .windows import CHANNELS
 
 ONE = 1.0
 _SIGNAL_ONE = Formats().signal.one
@@ -34,11 +36,11 @@ def sum_rows(job: Any, block: Any, rows: int, values: int, count: int, adds: boo
         sums[i] = 0
     for n in range(count):
         row = onward(words(job, block.seen), places[n] * block.stride)
-        _add_times(sums, row, factors[0 if values == job.one else n], block.across)
+        add_times(sums, row, factors[0 if values == job.one else n], block.across)
 
 
 @compiled
-def _add_times(out: Any, values: Any, factor: float, count: int) -> None:
+def add_times(out: Any, values: Any, factor: float, count: int) -> None:
     for i in range(count):
         out[i] += factor * values[i]
 
@@ -70,9 +72,9 @@ make_steps = make_narrow_steps = scale
 
 @compiled
 def narrow_activities(job: Any, layer: Any, slot: int) -> None:
-    whole, shown = words(job, slot + layer.activities), words(job, slot + layer.shown)
+    whole, shown = words(job, slot + layer.given), words(job, slot + layer.shown)
     one = 1 << layer.activity_bits - 1
-    for i in range(layer.units):
+    for i in range(layer.gives):
         size = min(max(abs(np.floor(whole[i] * one + 0.5)), 1), one) / one
         shown[i] = -size if whole[i] < 0 else size
 
@@ -215,7 +217,7 @@ def step(
     places, by_row, units = shorts(job, rows), words(job, values), words(job, across)
     for n in range(count):
         row = onward(changed, places[n] * block.stride)
-        _add_times(row, units, by_row[0 if alike else n], block.across)
+        add_times(row, units, by_row[0 if alike else n], block.across)
         if block.seen != block.start:
             _copy_narrow(job, layer, block, places[n] * block.stride)
 
@@ -229,3 +231,34 @@ def release(job: Any, block: Any, row: int, share: float) -> None:
         weights[i] += moved
         # A dying velocity would turn subnormal, which is very slow.
         pending[i] = pending[i] - moved if abs(moved) > 1e-30 else 0.0
+
+
+@compiled
+def convolve(job: Any, layer: Any, block: Any, image: int, out: int) -> None:
+    packed = words(job, layer.packed)
+    for channel in range(layer.channels if job.pending or not block.is_split else 0):
+        kernel = onward(words(job, block.seen), channel * block.stride)
+        lane = onward(packed, sliding.lane_of(layer, channel))
+        for tap in range(layer.tap_count):
+            lane[tap * CHANNELS] = kernel[tap]
+    block.is_split = True
+    biases = words(job, block_of(job, layer.biases).start)
+    sliding.slide(job, layer, words(job, out), words(job, image), 0, layer.tap_count, biases)
+
+
+@compiled
+def sum_runs(sums: Any, image: Any, length: int, corners: Any, values: Any, count: int) -> None:
+    for i in range(length):
+        sums[i] = 0
+    for n in range(count):
+        add_times(sums, onward(image, corners[n]), values[n], length)
+
+
+@compiled
+def make_gradients(job: Any, out: int, count: int, rate: float) -> None:
+    scale(job, job.sums, out, count, 1.0)
+
+
+@compiled
+def share(job: Any, layer: Any, values: int) -> None:
+    scale(job, values, values, layer.gives, 1 / layer.pooled)

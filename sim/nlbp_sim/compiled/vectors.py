@@ -50,11 +50,11 @@ def dots(v: Vectors, b: Any, *arguments: Any) -> None:
 
 @emitted
 def wide_sums(v: Vectors, b: Any, *arguments: Any) -> None:
-    """sums[i] = Σ weights[rows[n] × stride + i] × values[n]."""
-    sums, weights, stride, rows, values, count, adds = arguments
+    """sums[i] = Σ weights[rows[n] × stride + i] × values[n], in whole vectors up to `length`."""
+    sums, weights, stride, rows, values, count, adds, length = arguments
     totals = [cgutils.alloca_once(b, PAIRS) for _ in range(2)]
     in_turn = NARROW([i // 2 + i % 2 * PAIRS.count for i in range(WIDTH)])
-    with v.each(stride) as (i, _):
+    with v.each(length) as (i, _):
         for total in totals:
             b.store(PAIRS(None), total)
         with cgutils.for_range(b, count) as n:

@@ -8,7 +8,6 @@ from nlbp_hdl.curves import Curve
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
 from nlbp_hdl.job import Learning
-from nlbp_hdl.layers import module_of
 from nlbp_sim.compiled import memory
 from nlbp_sim.compiled.model import CompiledModel
 
@@ -29,8 +28,6 @@ class FloatModel(CompiledModel):
     """`Reference`'s compiled twin. With `analog`, the network trains through imperfect neurons."""
 
     def __init__(self, network: Network, rule: Rule, analog: Analog | None = None) -> None:
-        for layer in network.layers:
-            module_of("nlbp_sim.compiled", layer.kind, "the compiled model")
         if analog and rule.own:
             raise NlbpError(
                 f"the analog neurons are the paper's circuits, and cannot take the rule {rule.own}"
@@ -40,7 +37,7 @@ class FloatModel(CompiledModel):
         if analog:
             swing = network.activation.high - network.activation.low
             job = {"analog": 1, "compensated": analog.compensated, "noise": analog.noise * swing}
-            shape = len(layers), max(network.sizes) + 1
+            shape = len(layers), max(*network.sizes, *(it.neurons for it in network.layers)) + 1
             errors = analog.errors(shape, swing, multiplier=rule.kind == "backprop")
             layers = [each | {"mismatch": own} for each, own in zip(layers, errors, strict=True)]
         super().__init__(Numbers(network, rule), RealArithmetic(), job, layers)
