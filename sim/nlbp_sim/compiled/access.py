@@ -6,7 +6,7 @@ from typing import Any
 import numba
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 from .memory import BLOCK, FLIGHT, records
 
@@ -23,6 +23,19 @@ inlined = numba.njit(inline="always")
 def is_real(job: Any) -> bool:
     """From the job's type."""
     return isinstance(job.typeof("midpoint"), types.Float)
+
+
+def for_kind(kind: str) -> Callable[[Any], Any]:
+    """As `compiled`, but empty for a network with no such layer, which need not wait for it."""
+
+    def register(function: Any) -> Any:
+        @overload(function, jit_options={"no_cfunc_wrapper": True, **OPTIONS}, strict=False)
+        def choose(job: Any, *_: Any) -> Any:
+            return function if kind in job.fields else lambda *_: None
+
+        return function
+
+    return register
 
 
 def _at_address(kind: Callable[[bool], Any], table: str = "") -> Any:

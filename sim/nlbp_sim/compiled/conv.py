@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .access import block_of, compiled, flight_at, hot, onward, shorts, wides, words
+from .access import block_of, compiled, flight_at, for_kind, hot, onward, shorts, wides, words
 from .arithmetic import arithmetic
 
 
-@compiled
+@for_kind("conv")
 def forward(job: Any, layer: Any, slot: int) -> None:
     """h (eq. 1). Of a max pool, it keeps the winner's, and which of the pool's places that is."""
     use, block, units = arithmetic(job), block_of(job, layer.weights), layer.units
@@ -41,7 +41,7 @@ def _make_image(job: Any, layer: Any, slot: int, source: int) -> None:
             image[homes[i]] = values[i]
 
 
-@compiled
+@for_kind("conv")
 def pool(job: Any, layer: Any, slot: int) -> None:
     """The means of an average pool."""
     means, activities = words(job, slot + layer.given), words(job, slot + layer.activities)
@@ -53,7 +53,7 @@ def pool(job: Any, layer: Any, slot: int) -> None:
     arithmetic(job).share(job, layer, slot + layer.given)
 
 
-@compiled
+@for_kind("conv")
 def unpool(job: Any, layer: Any, slot: int) -> None:
     """Each field's ε, in place of its average pool's."""
     arithmetic(job).share(job, layer, slot + layer.errors)
@@ -71,7 +71,7 @@ def _located(job: Any, layer: Any, slot: int, unit: int) -> tuple[int, int]:
     return np.int64(channel), shorts(job, layer.corners)[place]
 
 
-@compiled
+@for_kind("conv")
 def backward(job: Any, layer: Any, slot: int, deltas: int) -> None:
     """Leaves the exact ε of the layer below (eq. 23) in `job.sums`."""
     use, block, sums = arithmetic(job), block_of(job, layer.weights), wides(job, job.sums)
@@ -88,7 +88,7 @@ def backward(job: Any, layer: Any, slot: int, deltas: int) -> None:
         sums[i] = sums[homes[i]]
 
 
-@compiled
+@for_kind("conv")
 def update(job: Any, layer: Any, slot: int, deltas: int, rate: Any) -> None:
     """Δw = α Σ δ V (eq. 5), for each channel that has a δ."""
     use, block, sums = arithmetic(job), block_of(job, layer.weights), wides(job, job.sums)

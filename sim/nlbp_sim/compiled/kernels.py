@@ -15,7 +15,6 @@ _SIGNAL = Formats().signal
 _ONE, _BITS, _HIGHEST = _SIGNAL.one, _SIGNAL.width, _SIGNAL.highest
 #: A sum of so many pairs of products, each of a digit and a signal, fits 32 bits.
 _MOST_TAPS = (1 << 31 - DIGIT_BITS - (_BITS - 1)) - 1
-_TOO_LARGE = 1 << 31
 
 
 @compiled
@@ -27,26 +26,32 @@ def convolve(job: Any, layer: Any, block: Any, image: int, out: int) -> None:
     if job.pending or not block.is_split:
         _weigh(job, layer, block)
         _pack(job, layer, block, 0, _BITS)
-        block.is_split = True
     parts, count, dropped = words(job, out), layer.places * layer.channels, job.weight_fraction
     biases, starts = words(job, block_of(job, layer.biases).start), words(job, job.steps)
-    largest = 0
+    largest, zeros, taps = 0, words(job, job.zeros), layer.tap_count
     for channel in range(layer.channels):
         starts[channel], largest = biases[channel] * _ONE, max(largest, abs(biases[channel]))
-    if layer.heaviest * (most - least) + largest * _ONE + (1 << dropped) < _TOO_LARGE:
-        sliding.slide(job, layer, parts, short, 0, layer.tap_count, starts)
-        job.sum += vectors.narrow(parts, parts, 1, parts, 0, dropped, _BITS, count)
+    fits = layer.heaviest * (most - least) + largest * _ONE + (1 << dropped) < 1 << 31
+    block.is_split = fits and layer.weight_sizes <= _HIGHEST
+    if fits:
+        high = zeros
+        if not block.is_split:
+            high = words(job, job.scaled)
+            _pack(job, layer, block, DIGIT_BITS, _BITS)
+            sliding.slide(job, layer, high, short, 0, taps, zeros)
+            _pack(job, layer, block, 0, DIGIT_BITS)
+        sliding.slide(job, layer, parts, short, 0, taps, starts)
+        job.sum += vectors.narrow(parts, parts, 1, high, 1 << DIGIT_BITS, dropped, _BITS, count)
         return
 
-    sums, block.is_split = wides(job, job.sums), False
+    sums = wides(job, job.sums)
     for place in range(layer.places):
         for channel in range(layer.channels):
             sums[place * layer.channels + channel] = starts[channel]
     for shift in range(0, 2 * DIGIT_BITS, DIGIT_BITS):
         _pack(job, layer, block, shift, _BITS if shift else DIGIT_BITS)
-        for first in range(0, layer.tap_count, _MOST_TAPS):
-            taps = min(layer.tap_count - first, _MOST_TAPS)
-            sliding.slide(job, layer, parts, short, first, taps, words(job, job.zeros))
+        for first in range(0, taps, _MOST_TAPS):
+            sliding.slide(job, layer, parts, short, first, min(taps - first, _MOST_TAPS), zeros)
             for i in range(count):
                 sums[i] += parts[i] << shift
     job.sum += vectors.wide(parts, sums, 1, parts, 0, dropped, _BITS, count)
@@ -54,15 +59,14 @@ def convolve(job: Any, layer: Any, block: Any, image: int, out: int) -> None:
 
 @compiled
 def _weigh(job: Any, layer: Any, block: Any) -> None:
-    """The most that a channel's weights of one sign add up to."""
-    layer.heaviest = 0
+    """The most that a channel's weights of one sign add up to, and the bits set in any size."""
+    heaviest = sizes = 0
     for channel in range(layer.channels):
-        kernel = onward(words(job, block.seen), channel * block.stride)
-        total = size = bits = 0
+        kernel, total, size = onward(words(job, block.seen), channel * block.stride), 0, 0
         for i in range(block.stride):
-            total, size, bits = total + kernel[i], size + abs(kernel[i]), bits | abs(kernel[i])
-        heft = size + abs(total) >> 1 if bits <= _HIGHEST else _TOO_LARGE
-        layer.heaviest = max(layer.heaviest, heft)
+            total, size, sizes = total + kernel[i], size + abs(kernel[i]), sizes | abs(kernel[i])
+        heaviest = max(heaviest, size + abs(total) >> 1)
+    layer.heaviest, layer.weight_sizes = heaviest, sizes
 
 
 @compiled

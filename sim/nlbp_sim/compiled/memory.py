@@ -70,14 +70,17 @@ FLIGHT = np.dtype([(name, np.int64) for name in ("draw", "inputs", "ones", "teac
 
 
 @cache
-def records(real: bool) -> tuple[np.dtype, np.dtype]:
-    """The job's and a layer's. Their last fields are numbers of the arithmetic."""
+def records(real: bool, kinds: tuple[str, ...] = ()) -> tuple[np.dtype, np.dtype]:
+    """The job's and a layer's. Their last fields are numbers of the arithmetic.
+
+    The job's has a field for each of the network's `kinds`, so that its type tells them.
+    """
 
     def record(integers: Sequence[str], *numbers: str) -> np.dtype:
-        kinds = dict.fromkeys(integers, "i8") | dict.fromkeys(numbers, "f8" if real else "i8")
-        return np.dtype(list(kinds.items()), align=True)
+        types = dict.fromkeys(integers, "i8") | dict.fromkeys(numbers, "f8" if real else "i8")
+        return np.dtype(list(types.items()), align=True)
 
-    job = record(_JOB, "tolerance", "midpoint", "release", "squared_error", "noise")
+    job = record(_JOB + kinds, "tolerance", "midpoint", "release", "squared_error", "noise")
     return job, record(_LAYER, "gain", "rate")
 
 
@@ -111,7 +114,7 @@ class Memory:
         self._wide: DTypeLike = np.float64 if real else np.int64
         self._multiple, self._pending = 1 if real else WIDTH, pending
         self._plan, self._slot = plan, slot = _Plan(), _Plan()
-        job_record, layer_record = records(real)
+        job_record, layer_record = records(real, tuple(sorted({layer.kind for layer in stack})))
         job, *layers = entries = [dict[str, Any](each) for each in constants]
         plan.take(1, job_record)
         convolutions = {at: layer for at, layer in enumerate(stack) if isinstance(layer, Conv)}

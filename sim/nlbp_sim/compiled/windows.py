@@ -18,7 +18,7 @@ CHANNELS = PLACES = 8
 FIELDS = (
     *("channels", "places", "pooled", "averages", "share", "runs", "run", "pitch", "inputs"),
     *("image", "image_size", "winners", "homes", "corners", "pools", "taps", "tap_count"),
-    *("packed", "heaviest"),
+    *("packed", "heaviest", "weight_sizes"),
 )
 
 
