@@ -11,6 +11,10 @@ from nlbp.boards.driver.feeds import inputs_of
 from nlbp.common.extras import require
 from nlbp.data.curves.choice import choose_curve
 from nlbp.data.datasets import Dataset
+from nlbp.data.images.given import patterns_of
+from nlbp.data.images.reading import wanted_shape
+from nlbp.data.images.scale import Span, fitted
+from nlbp.data.images.stack import bare_table, stacked
 from nlbp.predicting.prediction import outputs
 from nlbp.runs.run import Run
 from nlbp.settings.whole import Settings
@@ -18,9 +22,11 @@ from nlbp.tables import DataTable, TableCoding, Task, table_from_arrays
 from nlbp.tables.arrays import INPUT, TARGET
 from nlbp.tables.coding import INPUT_RANGE
 from nlbp.tables.outside import Outside
+from nlbp.tables.pixels import Pixels
 from nlbp.training.plan import make_plan
 from nlbp.training.session import train_on
 from nlbp_hdl.formats import Reals
+from nlbp_sim.patterns import Patterns
 
 require("sklearn", "sklearn")
 
@@ -36,11 +42,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 __all__ = ["NlbpClassifier", "NlbpRegressor"]
 
 _HIDDEN = 32
+_QUANTITIES = {"y_numeric": True, "multi_output": True, "allow_nd": True}
 
 
-def _table(x: Reals, y: ArrayLike) -> tuple[DataTable, list[str]]:
+def _table(x: Reals, y: ArrayLike, pixels: Pixels | None) -> tuple[DataTable, list[str]]:
     """And its targets' names. Several are quantities, even where they look one-hot."""
     targets = np.reshape(y, (len(x), -1))
+    if pixels:
+        x = np.zeros((len(x), 1))  # the table is then only for the targets
     if targets.shape[1] == 1:
         return table_from_arrays(x, y), [TARGET]
     inputs = [f"{INPUT}{place}" for place in range(x.shape[1])]
@@ -51,6 +60,8 @@ def _table(x: Reals, y: ArrayLike) -> tuple[DataTable, list[str]]:
 class _Estimator(BaseEstimator):
     """The parameters are `Settings`' fields, and `options` holds any of the others, such as
     `softmax`, `skip`, `narrow`, or `layers` in place of `hidden`.
+
+    `X` is images if it has three or four axes, or if the option `shape` says so.
 
     After fitting, `run_` is the trained `Run`. `partial_fit` learns one epoch at the first rate,
     and keeps the scaling of the inputs that its first call saw.
@@ -98,14 +109,32 @@ class _Estimator(BaseEstimator):
 
     def _dataset(self, x: Reals, y: ArrayLike, classes: ArrayLike | None) -> Dataset:
         curve = choose_curve(self._settings())
-        table, targets = _table(x, y)
+        pixels: Pixels | None = None
+        if (shape := wanted_shape(self._settings(), None)) or x.ndim > 2:
+            stack = stacked(x, "X", shape)
+            pixels = fitted(stack, Span.of(stack))
+        table, targets = _table(x, y, pixels)
         coding = TableCoding.fit(
-            table, targets, low=curve.low, high=curve.high, task=self._task, classes=classes
+            table,
+            targets,
+            low=curve.low,
+            high=curve.high,
+            task=self._task,
+            classes=classes,
+            inputs=pixels,
         )
-        patterns = coding.encode(table)
+        patterns = self._encode(coding, x, table)
         assert patterns.targets is not None
         # A lone outlier has no part in the scale, and must not throw the weights either.
         return Dataset(coding, replace(patterns, targets=np.clip(patterns.targets, *INPUT_RANGE)))
+
+    def _encode(
+        self, coding: TableCoding, x: Reals, table: DataTable, targets: bool = True
+    ) -> Patterns:
+        if not coding.pixels:
+            return coding.encode(table, targets)
+        patterns = patterns_of(stacked(x, "X", coding.pixels.shape), coding.pixels, self.outside)
+        return replace(patterns, targets=coding.targets(table)) if targets else patterns
 
     def _fit(self, x: Reals, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         result = train_on(self._settings(), self._dataset(x, y, classes), lambda _: None, False)
@@ -116,9 +145,9 @@ class _Estimator(BaseEstimator):
     def _partial_fit(self, x: Reals, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         known: Run | None = getattr(self, "run_", None)
         if known:
-            table = _table(x, y)[0]
+            table = _table(x, y, self._coding.pixels)[0]
             self._heed(Outside.of(self._coding, table, np.arange(len(table)), None))
-            data = Dataset(self._coding, self._coding.encode(table))
+            data = Dataset(self._coding, self._encode(self._coding, x, table))
         else:
             data, self.loss_curve_ = self._dataset(x, y, classes), []
         with self._hardware() as hardware:
@@ -143,8 +172,10 @@ class _Estimator(BaseEstimator):
 
     def _forward(self, x: ArrayLike) -> tuple[Reals, Outside]:
         check_is_fitted(self)
-        table, coding = table_from_arrays(validate_data(self, x, reset=False)), self._coding
-        activities = outputs(self.run_, coding.encode(table, targets=False), self._hardware())
+        coding = self._coding
+        rows = validate_data(self, x, reset=False, allow_nd=bool(coding.pixels))
+        table = bare_table("X", len(rows)) if coding.pixels else table_from_arrays(rows)
+        activities = outputs(self.run_, self._encode(coding, rows, table, False), self._hardware())
         return activities, Outside.of(coding, table, np.arange(len(table)), activities)
 
     def _outputs(self, x: ArrayLike) -> Reals:
@@ -166,14 +197,14 @@ class NlbpClassifier(ClassifierMixin, _Estimator):
     _task = "classification"
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        x, labels = validate_data(self, X, y)
+        x, labels = validate_data(self, X, y, allow_nd=True)
         check_classification_targets(labels)
         self.classes_ = np.unique(labels)
         return self._fit(x, *self._numbered(labels))
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         first = not hasattr(self, "run_")
-        x, labels = validate_data(self, X, y, reset=first)
+        x, labels = validate_data(self, X, y, allow_nd=True, reset=first)
         check_classification_targets(labels)
         if first:
             self.classes_ = np.unique(labels if classes is None else classes)
@@ -201,11 +232,11 @@ class NlbpRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
     _task = "regression"
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        return self._fit(*validate_data(self, X, y, y_numeric=True, multi_output=True))
+        return self._fit(*validate_data(self, X, y, **_QUANTITIES))
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         first = not hasattr(self, "run_")
-        x, targets = validate_data(self, X, y, y_numeric=True, multi_output=True, reset=first)
+        x, targets = validate_data(self, X, y, **_QUANTITIES, reset=first)
         if not first and (count := targets.size // len(x)) != self._coding.output_count:
             raise ValueError(f"y has {count} targets, and had {self._coding.output_count} before")
         return self._partial_fit(x, targets)

@@ -44,12 +44,12 @@ class Patterns:
     Sparse rows are (index, value) pairs with distinct indices. A pair whose value is zero is
     absent: it pads short rows, and its index means nothing.
 
-    Values of the type `uint8` are pixels: p stands for p / 256. They stay bytes in memory.
+    Values are `float32`. Those of the type `uint8` are pixels: p stands for p / 256.
     """
 
     inputs: int
     #: (patterns, inputs) if dense, else (patterns, pairs).
-    values: NDArray[np.float32] | NDArray[np.uint8]
+    values: NDArray[Any]
     #: (patterns, pairs), or None if dense.
     indices: NDArray[np.int32] | None = None
     #: (patterns, outputs), or None if the patterns are only to be predicted.

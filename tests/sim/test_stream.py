@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from nlbp_hdl.formats import Formats
 from nlbp_hdl.protocol import COUNT_BITS
 from nlbp_sim import Epoch, Network, Patterns, Rule, State
 from nlbp_sim.compiled import FixedModel
+from nlbp_sim.compiled import model as compiled
 from nlbp_sim.floating import Analog, FloatModel
 from nlbp_sim.generators import key, xorshift
 from nlbp_sim.golden import GoldenModel
@@ -41,6 +43,22 @@ def test_any_division_gives_the_golden_models_bits(seed, one, another):
         for model, division in ((GoldenModel, None), (GoldenModel, one), (FixedModel, another))
     )
     assert divided == [whole, whole]
+
+
+@settings(max_examples=30)
+@given(SEEDS, st.sampled_from([GoldenModel, FixedModel, FloatModel]), st.integers(1, 40))
+def test_pixels_in_pieces_learn_as_their_values_do(seed, model, at_once):
+    case, formats = any_case(seed)
+    targets = case.data.patterns.targets
+    pixels = np.random.default_rng(seed).integers(0, 256, (len(targets), case.data.inputs), "u1")
+
+    def seen(values):
+        job = replace(case, data=Patterns(case.data.inputs, values, None, targets))
+        backend = model(case.network, case.rule, *[formats] * (model is not FloatModel))
+        return repr([job.run(backend), streamed(job, backend, None)])
+
+    with mock.patch.object(compiled, "_PIXELS_AT_ONCE", at_once):
+        assert seen(pixels) == seen(pixels.astype(np.float32) / 256)
 
 
 @settings(max_examples=60)

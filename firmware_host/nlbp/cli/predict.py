@@ -37,9 +37,12 @@ Missing = Annotated[
 def predict(
     folder: Folder,
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="[WORD]...", help="Words, or running text.")
+        list[str] | None,
+        typer.Argument(metavar="[WORD|PICTURE]...", help="Words, running text, or pictures."),
     ] = None,
-    file: Annotated[Path | None, typer.Option("--input", help="A text file, or a table.")] = None,
+    file: Annotated[
+        Path | None, typer.Option("--input", help="A text file, a table, or images.")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option(help="Write the predictions as CSV, with the other columns.")
     ] = None,
@@ -72,7 +75,7 @@ def predict(
     baud: Baud = None,
     as_json: AsJson = False,
 ) -> None:
-    """Use a trained network on words, running text or a table."""
+    """Use a trained network on words, running text, a table or images."""
     from nlbp.common.notices import gathered_warnings
     from nlbp.common.replacing import Output, check_outputs
     from nlbp.common.writing import write_whole
@@ -93,10 +96,10 @@ def predict(
     handling |= {"encoding": encoding, "missing": missing, "missing_codes": missing_codes}
     with gathered_warnings() as warnings:
         run = load_run(folder)
-        if isinstance(run.coding, TableCoding) and (not file or wav):
-            raise NlbpError(
-                "this network predicts from a table: name one with --input, and no --wav"
-            )
+        coding = run.coding
+        if isinstance(coding, TableCoding) and (wav or not (file or (words and coding.pixels))):
+            what = "images: name them" if coding.pixels else "a table: name one"
+            raise NlbpError(f"this network predicts from {what} with --input, and no --wav")
         predictions, beside = prediction.predicted(
             run,
             file or words or [],

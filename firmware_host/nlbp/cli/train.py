@@ -22,7 +22,7 @@ _SPLITS = {
     "random": "{test_patterns:,} patterns, at random",
     "stretches": "{test_patterns:,} patterns, in stretches",
     "groups": "{test_patterns:,} patterns, in whole groups",
-    "file": "{test_patterns:,} patterns, from --test",
+    "file": "{test_patterns:,} patterns, from a test set of their own",
     "rest": "{test_patterns:,} patterns, of the words not chosen",
 }
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
@@ -121,6 +121,7 @@ def _report(result: "Result") -> str:
         "target": summary["target_columns"] and _names(summary["target_columns"]),
         "held out": _SPLITS.get(summary["split"], "").format(**summary),
         "inputs": summary["input_columns"] and _names(summary["input_columns"]),
+        "images": summary["image_shape"] and "{} × {} × {}".format(*summary["image_shape"]),
         "quantisation": cost and _quantisation(cost),
         "stopped early": summary["stopped"],
         "training accuracy": shown(summary["train_accuracy"], "{:.2%}"),

@@ -10,6 +10,12 @@ RESULT = "result.json"
 CONFUSION = "confusion.png"
 CURVE = "activation.png"
 RUNNING = "running-error.png"
-NAMES = CHECKPOINT, LEARNED, WEIGHTS, HISTORY, PLOT, CONFUSION, CURVE, RUNNING, RESULT, CONFIG
+KERNELS = "kernels.png"
+MISTAKES = "mistakes.png"
+NAMES = (
+    *(CHECKPOINT, LEARNED, WEIGHTS, HISTORY),
+    *(PLOT, CONFUSION, CURVE, RUNNING, KERNELS, MISTAKES),
+    *(RESULT, CONFIG),
+)
 #: The folder, inside a run's, of a new run that is to replace it.
 REPLACEMENT = ".replacement"

@@ -20,6 +20,8 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_sim.curves import Curve
 from nlbp_sim.patterns import Data, Text
 
+from .images.reading import holds_images
+from .images.rows import read_images
 from .rows import Rows, read_rows
 from .splits import Items, Kind, wanted, warn_of_shortfall, warn_of_unscored, whole_units
 from .words.coding import Coding
@@ -67,9 +69,20 @@ class Dataset:
 
 
 def is_table(settings: DataSettings) -> bool:
-    """Whether --data is a table, and not a lexicon."""
+    """Whether --data is a table or images, and not a lexicon."""
     known = settings.data is not None and has_suffix(settings.data, WITH_TARGET | TABLES_ONLY)
-    return settings.target is not None or settings.targets is not None or known
+    return bool(settings.target is not None or settings.targets or known or holds_images(settings))
+
+
+def rows_of(
+    settings: DataSettings, coding: TableCoding | None = None, learned: Prints = NOTHING
+) -> Rows:
+    """Those of a table, or images. An earlier run's `coding` says which."""
+    if coding.pixels if coding else holds_images(settings):
+        return read_images(settings, coding, learned)
+    if settings.data and settings.data.is_dir():
+        raise NlbpError(f"{settings.data} is a folder, and that network takes a table's columns")
+    return read_rows(settings, coding, learned)
 
 
 def load_dataset(
@@ -102,7 +115,7 @@ def load_apart(
         return _lexicon(settings, curve, coding, learned)
     if isinstance(coding, Coding):
         raise NlbpError("that network reads words, so it cannot go on with a table")
-    rows = read_rows(settings, coding, learned)
+    rows = rows_of(settings, coding, learned)
     if coding is None:
         return table_dataset(rows, rows.fit(curve))
     # So that an early release's run resumes with the coding that it has stored.

@@ -122,7 +122,9 @@ class Split:
 def split(settings: DataSettings, candidates: Candidates, learned: Prints) -> Split:
     """What a share or a count for --test holds out. Nothing in `learned` is scored."""
     table, items = candidates.table, candidates.items
-    if not (size := wanted(settings, len(table), "rows")):
+    if not (
+        size := wanted(settings, len(table), "rows" if candidates.roles.series else candidates.what)
+    ):
         everything = np.ones(len(items), np.bool_)
         return Split(None, np.zeros(len(table), np.bool_), everything, ~everything)
 
@@ -140,7 +142,7 @@ def split(settings: DataSettings, candidates: Candidates, learned: Prints) -> Sp
         kind, held = "stretches", np.arange(len(table)) >= len(table) - size
     else:
         kind, held = _rows(settings, candidates, size, seen)
-        warn_of_shortfall(table.source, held, seen, size, "rows")
+        warn_of_shortfall(table.source, held, seen, size, candidates.what)
 
     # A held-out window may look back into the training rows, but none of those looks ahead.
     late = held[candidates.latest]

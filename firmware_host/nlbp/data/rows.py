@@ -164,10 +164,7 @@ def read_rows(
     """With the `coding` of an earlier run, the columns are that run's."""
     if settings.data is None:
         raise NlbpError("name the table with --data")
-    if settings.test == "rest":
-        raise NlbpError("--test rest is for words; for a table give a share or a file")
-    if settings.test_targets and not isinstance(settings.test, Path):
-        raise NlbpError("--test-targets needs --test FILE")
+    check_test(settings)
     table, targets = read_source(settings, "train", coding)
     (table, group), codes = with_group(settings, table), settings.missing_codes
     if coding:
@@ -188,6 +185,13 @@ def read_rows(
         inputs = _inputs(settings, readings, targets, series, group)
         roles = Roles(inputs, targets, series, group, settings.task)
     return _settled(settings, table, roles, codes, learned, None)
+
+
+def check_test(settings: DataSettings) -> None:
+    if settings.test == "rest":
+        raise NlbpError("--test rest is for words; for a table give a share or a file")
+    if settings.test_targets and not isinstance(settings.test, Path):
+        raise NlbpError("--test-targets needs --test FILE")
 
 
 def _own_targets(path: Path, table: DataTable) -> list[str]:

@@ -44,7 +44,7 @@ def read_source(
     if coding:
         table = matched(table, coding, targets=not second)
     if second:
-        table, targets = _with_targets(table, with_groups(second), settings, coding, group)
+        table, targets = with_targets(table, with_groups(second), settings, coding, group)
     elif settings.target and part == "train":
         targets = table.select(settings.target)
     return table, targets
@@ -73,7 +73,7 @@ def _lookup(table: DataTable, choice: str | None) -> str | None:
     return None
 
 
-def _with_targets(
+def with_targets(
     table: DataTable,
     second: DataTable,
     settings: DataSettings,

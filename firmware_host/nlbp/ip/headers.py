@@ -7,10 +7,12 @@ from nlbp.data.words.phonemes import LETTERS
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
 from nlbp.tables.columns import Scaled
+from nlbp.tables.pixels import Pixels
 from nlbp_hdl import protocol
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.core.passes import PASS_WORDS, pass_widths
 from nlbp_hdl.ip.wishbone import STATUS, Address
+from nlbp_sim.patterns import PIXEL_SHIFT
 
 
 def _string(text: str) -> str:
@@ -101,7 +103,26 @@ def network_header(
     return _file(name, f"An nlbp core that holds a {network.topology} network.", [*lines, *more])
 
 
-def _table(coding: TableCoding) -> list[str]:
+def _pixels(pixels: Pixels) -> list[str]:
+    height, width, channels = pixels.shape
+    lines = [
+        "",
+        "/* The inputs are an image's rows from the top, with each pixel's channels together. */",
+        f"#define @HEIGHT {height}",
+        f"#define @WIDTH {width}",
+        f"#define @CHANNELS {channels}",
+        f"#define @BORDER {pixels.border} /* pixels to put round it, on every side */",
+        f"#define @PIXEL_SCALE ({pixels.scale!r}) /* an input is the data's number times this */",
+    ]
+    if pixels.border:
+        words = ", ".join(str(round(each * (1 << PIXEL_SHIFT))) for each in pixels.fill)
+        lines += [f"static const int16_t $border_words[@CHANNELS] = {{{words}}};"]
+    if pixels.rounded:
+        lines += [f"#define @PIXEL_WORD(byte) ((int16_t)((byte) << {PIXEL_SHIFT}))"]
+    return [*lines, _WORD]
+
+
+def _columns(coding: TableCoding) -> list[str]:
     lines = []
     if series := coding.series:
         lines += [
@@ -121,7 +142,11 @@ def _table(coding: TableCoding) -> list[str]:
     for column, label, lag, offset, scale in coding.parts:
         category = "0" if label is None else _string(label)
         lines += [f"    {{{_string(column)}, {category}, {offset!r}, {scale!r}, {lag}}},"]
-    lines += ["};", _SCALING]
+    return [*lines, "};", _WORD, _SCALING]
+
+
+def _table(coding: TableCoding) -> list[str]:
+    lines = _pixels(coding.pixels) if coding.pixels else _columns(coding)
     if coding.quantities:
         return lines + _quantities(coding.quantities)
     return [
@@ -148,14 +173,15 @@ def _quantities(targets: Sequence[Scaled]) -> list[str]:
     return [*lines, _TARGET_SCALING]
 
 
-_SCALING = """
+_WORD = """
 static inline int16_t $word(double signal) {
     double word = signal * @ONE;
     if (word >= INT16_MAX) return INT16_MAX;
     if (word > INT16_MIN) return (int16_t)(word < 0 ? word - 0.5 : word + 0.5);
     return INT16_MIN;
-}
+}"""
 
+_SCALING = """
 /* Whether a value is beyond its input's range, or no number. The prediction is then not its own. */
 static inline int $is_outside(int input, double value) {
     double word = (value - $inputs[input].offset) * $inputs[input].scale * @ONE;

@@ -9,7 +9,7 @@ from typing import Any
 from nlbp.common.replacing import Purpose, head
 from nlbp.tables import write_predictions
 
-_BEFORE_THE_NUMBERS = "label", "row", "outside", "reconstruction_error"
+_BEFORE_THE_NUMBERS = "label", "file", "row", "outside", "reconstruction_error"
 _ROWS_TO_RECOGNISE = 50
 #: A value that we computed is seldom shorter, and one that was measured seldom as long.
 _COMPUTED_LENGTH = 9

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nlbp.boards.backends import Hardware
 from nlbp.boards.driver.feeds import inputs_of
+from nlbp.data.images.given import given_stack, patterns_of
 from nlbp.data.words.coding import Coding
 from nlbp.data.words.lexicon import Entry, read_lines
 from nlbp.data.words.speech import split_text, to_ipa
@@ -64,8 +65,9 @@ def predict(
     """What `nlbp predict --json` gives as `predictions`.
 
     A network of words takes text, a list of words, or a text file's `Path`. One of a table takes
-    a file's `Path`, or an array with its columns in their order of training. By default a run
-    that was trained on `float` uses that, and any other uses `fixed`.
+    a file's `Path`, or an array with its columns in their order of training. One of images takes
+    a file or a folder, a list of pictures' files, or an array. By default a run that was trained
+    on `float` uses that, and any other uses `fixed`.
 
     A row that is out of range has None for its value, unless `outside` is "clip" or "refuse".
     `missing_codes` replace those of the run.
@@ -115,15 +117,21 @@ def predicted(
         )
     if ipa:
         raise NlbpError("this network predicts from a table, so it has no pronunciations")
-    table, missing = _table(run, coding, inputs, settings, keep), settings.missing
-    codes = coding.missing_codes if settings.missing_codes is None else settings.missing_codes
-    # A few new rows do not show what is usual, so no code is looked for. One would be outside.
-    table = without_codes(table, coding.input_columns, codes or ())
-    table, rows, patterns = _patterns(coding, table, missing or _usual_remedy(run))
+    missing = settings.missing
+    extra: dict[str, Any] = {}
+    if coding.pixels:
+        stack = given_stack(inputs, coding, settings)
+        patterns, rows = patterns_of(stack, coding.pixels, outside), np.arange(len(stack))
+        table, extra = stack.others, {"file": np.array(stack.files)} if stack.files else {}
+    else:
+        table = _table(run, coding, inputs, settings, keep)
+        codes = coding.missing_codes if settings.missing_codes is None else settings.missing_codes
+        # A few new rows do not show what is usual, so no code is looked for. One would be outside.
+        table = without_codes(table, coding.input_columns, codes or ())
+        table, rows, patterns = _patterns(coding, table, missing or _usual_remedy(run))
     activities = outputs(run, patterns, hardware)
     beyond = Outside.of(coding, table, rows, activities)
     predictions = _answers(activities, beyond, outside)
-    extra: dict[str, Any] = {}
     if coding.reconstructs:
         errors = activities - coding.targets(table)[rows]
         extra["reconstruction_error"] = np.sqrt(np.mean(errors**2, axis=1))

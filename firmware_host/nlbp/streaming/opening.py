@@ -48,7 +48,7 @@ def open_stream(
     A run that has a rule of one's own needs that `rule` again.
     """
     run = with_rule(run, rule)
-    if not isinstance(run.coding, TableCoding):
+    if not isinstance(run.coding, TableCoding) or run.coding.pixels:
         raise NlbpError(
             "a stream takes the rows of a table, and this run was not trained on one: "
             "give its patterns to the `stream` of `open_backend`"

@@ -5,7 +5,7 @@ import math
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,16 +20,18 @@ from nlbp_hdl.errors import NlbpError
 log = logging.getLogger(__name__)
 
 INPUT, TARGET = "x", "y"
-_INPUT_NAMES = (INPUT, "data", "inputs", "features", "images", "arr_0")
+INPUT_NAMES = (INPUT, "data", "inputs", "features", "images", "arr_0")
 _TARGET_NAMES = (TARGET, "target", "targets", "label", "labels", "arr_1")
 _PART = re.compile(r"^(train|test|val|valid)_|_(train|test|val|valid)$")
 
 
 def table_from_arrays(
-    x: ArrayLike, y: ArrayLike | None = None, names: Sequence[str] | None = None
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    names: Sequence[str] | None = None,
+    source: str = "the data",
 ) -> DataTable:
     """One row for each `x[i]`, flattened. The columns are `names`, or x0, x1, …, and then y."""
-    source = "the data"
     inputs = _columns(source, INPUT, np.asarray(x))
     if names is not None:
         if len(set(names) - {TARGET}) != len(names) or len(names) != len(inputs):
@@ -58,7 +60,7 @@ def from_variables(
         return _bare(source, variables[reading.choose(source, "variable", list(variables))])
     arrays = _of_part(source, variables, reading.part)
     blocks = [n for n, a in arrays.items() if a.ndim > 1 and n not in _TARGET_NAMES]
-    input_name = next((name for name in _INPUT_NAMES if name in arrays), None)
+    input_name = next((name for name in INPUT_NAMES if name in arrays), None)
     first, *others = arrays.values()
     if not others and (first.dtype.names or (first.ndim > 1 and not blocks)):
         return _bare(source, first)
@@ -91,16 +93,24 @@ def from_variables(
     return _assemble(source, _columns(source, INPUT, inputs), targets, aliases)
 
 
-def _of_part(
-    source: str, variables: Mapping[str, NDArray[Any]], part: Subset | None
-) -> dict[str, NDArray[Any]]:
-    """The arrays of one part, by their names in lower case and without the part."""
+def parts_of(keys: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Each part's arrays, by their names in lower case and without the part."""
     parts: dict[str, dict[str, str]] = {}
-    for key in variables:
+    for key in keys:
         match = _PART.search(folded(key))
         names = parts.setdefault(match[0].strip("_") if match else "", {})
         names[_PART.sub("", folded(key))] = key
-    chosen = next((p for p in (part, "train", "", "test") if p in parts), "")
+    return parts
+
+
+def chosen_part(parts: Mapping[str, object], part: Subset | None) -> str:
+    return next((p for p in (part or "train", "train", "", "test") if p in parts), "")
+
+
+def _of_part(
+    source: str, variables: Mapping[str, NDArray[Any]], part: Subset | None
+) -> dict[str, NDArray[Any]]:
+    chosen = chosen_part(parts := parts_of(variables), part)
     arrays = {name: np.asarray(variables[key]) for name, key in parts.get(chosen, {}).items()}
     # A lone value, such as a rate of sampling, is a note beside the table.
     arrays = {name: array for name, array in arrays.items() if array.ndim}

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from nlbp.tables.arrays import table_from_arrays
 from nlbp.tables.columns import Categories, Scaled, fit_inputs, holds_text, warn_of_typos
 from nlbp.tables.outliers import without_outliers
+from nlbp.tables.pixels import Pixels
 from nlbp.tables.series import Series, Windows, usable_ends
 from nlbp.tables.table import DataTable, listed
 from nlbp_hdl.errors import NlbpError
@@ -66,7 +67,9 @@ class TableCoding(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     version: Literal[1] = 1
-    columns: tuple[_Coded, ...] = Field(min_length=1)
+    #: The inputs: a table's columns, or else an image.
+    columns: tuple[_Coded, ...]
+    pixels: Pixels | None = None
     target: _Coded
     #: The targets for a class's absence and presence.
     low: float = -1.0
@@ -81,6 +84,12 @@ class TableCoding(BaseModel):
     #: Numbers that stand for no reading. None if nobody has said, and empty if there are none.
     missing_codes: tuple[float, ...] | None = None
 
+    @model_validator(mode="after")
+    def _has_inputs(self) -> Self:
+        if bool(self.columns) == bool(self.pixels):
+            raise ValueError("the inputs are either columns or an image")
+        return self
+
     @classmethod
     def fit(
         cls,
@@ -91,7 +100,7 @@ class TableCoding(BaseModel):
         high: float = 1.0,
         task: Task | None = None,
         classes: ArrayLike | None = None,
-        inputs: Sequence[str] | None = None,
+        inputs: Sequence[str] | Pixels | None = None,
         vocabulary: DataTable | None = None,
     ) -> Self:
         """Fit on training rows. `inputs` default to all other columns.
@@ -117,13 +126,19 @@ class TableCoding(BaseModel):
         first = _fit_target(table, targets[0], task, classes, vocabulary)
         if inputs is None:
             inputs = [n for n in table.columns if n not in targets and n not in table.not_inputs]
-        if not (columns := fit_inputs(table, inputs, vocabulary)):
+        pixels = inputs if isinstance(inputs, Pixels) else None
+        columns = () if isinstance(inputs, Pixels) else (*fit_inputs(table, inputs, vocabulary),)
+        if not (columns or pixels):
             raise NlbpError(f"{table.source} has no input column beside {listed(targets)}")
         more = tuple(_fit_quantity(table, name) for name in targets[1:])
-        return cls(columns=tuple(columns), target=first, low=low, high=high, more_targets=more)
+        return cls(
+            columns=columns, pixels=pixels, target=first, low=low, high=high, more_targets=more
+        )
 
     @property
     def inputs(self) -> int:
+        if self.pixels:
+            return self.pixels.width
         return self._row_inputs * (self.series.window if self.series else 1)
 
     @property
@@ -196,6 +211,8 @@ class TableCoding(BaseModel):
 
     def encode_rows(self, table: DataTable, targets: bool = True) -> Patterns:
         """Each row by itself, even in a series."""
+        if self.pixels:
+            raise NlbpError("this network takes images, and not a table's columns")
         # One-hot columns with many categories are smaller as (index, value) pairs.
         sparse = self._row_inputs > 2 * len(self.columns)
         shape = (len(table), len(self.columns) if sparse else self._row_inputs)

@@ -27,7 +27,7 @@ def drifts(
 
     `classes` numbers each row's class, if the target is one.
     """
-    if len(table) < _LEAST_ROWS:
+    if len(table) < _LEAST_ROWS or not inputs:
         return False
     firsts = np.unique(np.linspace(0, len(table) - 2, min(len(table) - 1, _PAIRS)).astype(np.intp))
     rows = np.concatenate([firsts, firsts + 1])

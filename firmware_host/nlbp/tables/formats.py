@@ -11,6 +11,7 @@ from nlbp.tables.arff import read_arff
 from nlbp.tables.arrays import read_numpy
 from nlbp.tables.body import read_body
 from nlbp.tables.columnar import read_columnar
+from nlbp.tables.idx import is_idx, read_idx
 from nlbp.tables.labview import read_lvm
 from nlbp.tables.matlab import read_mat
 from nlbp.tables.reading import Reading
@@ -69,7 +70,6 @@ _OTHER_TEXT = {
 _OTHER_BINARY = {
     "LabVIEW's TDMS": rb"TDS[mh]",
     "HDF5": rb"\x89HDF",
-    "IDX": rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]\0",
     "Python's pickle": rb"\x80[\x02-\x05]",
     "compressed NumPy": rb"\x93NUMPY",
 }
@@ -91,6 +91,8 @@ def read_file(path: Path, reading: Reading) -> DataTable:
 def _binary_reader(path: Path, reading: Reading) -> Reader | None:
     if _SIGMF.fullmatch(path.name):
         return read_sigmf
+    if is_idx(path):
+        return read_idx
     with path.open("rb") as file:
         start = file.read(_START)
     if start.startswith(b"%PDF-"):
@@ -133,5 +135,5 @@ def _binary_format(path: Path) -> str | None:
 def _unread(path: Path, name: str) -> NlbpError:
     return NlbpError(
         f"{path} is in a format that nlbp does not read as a table: {name}. Save it as CSV, "
-        "or as Parquet, Arrow, ARFF, .ts, .lvm, .xlsx, .mat, .npy, .npz, WAV or SigMF"
+        "or as Parquet, Arrow, ARFF, .ts, .lvm, .xlsx, .mat, .npy, .npz, IDX, WAV or SigMF"
     )

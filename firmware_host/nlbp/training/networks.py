@@ -46,6 +46,8 @@ def fresh_network(
 
 def _input_shape(settings: NetworkSettings, coding: Coding | TableCoding) -> tuple[int, ...]:
     """With no --shape, a convolution runs along a window of rows or letters, or along the row."""
+    if isinstance(coding, TableCoding) and coding.pixels:
+        return coding.pixels.gives
     if given := settings.input_shape:
         if prod(given) != coding.inputs:
             raise NlbpError(

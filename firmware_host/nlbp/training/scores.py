@@ -16,6 +16,7 @@ from nlbp_sim.patterns import Data, Patterns
 MOST_LINEAR_INPUTS = 4096
 KEYS = (
     "input_columns",
+    "image_shape",
     "per_class",
     "train_rmse",
     "test_rmse",
@@ -31,13 +32,16 @@ class Confusion:
     #: Rows of each true class, by the class that they were given.
     counts: NDArray[np.int64]
     held_out: bool
+    #: Each row's true class, and the one that it was given.
+    classes: tuple[NDArray[np.intp], NDArray[np.intp]]
 
     @classmethod
     def of(cls, coding: TableCoding, data: Patterns, outputs: Reals, held_out: bool) -> "Confusion":
         assert data.targets is not None
         size = len(coding.labels)
-        pairs = coding.classes(data.targets) * size + coding.classes(outputs)
-        return cls(coding.labels, np.bincount(pairs, minlength=size**2).reshape(size, -1), held_out)
+        true, given = coding.classes(data.targets), coding.classes(outputs)
+        counts = np.bincount(true * size + given, minlength=size**2).reshape(size, -1)
+        return cls(coding.labels, counts, held_out, (true, given))
 
     @property
     def per_class(self) -> dict[str, dict[str, float]]:
@@ -60,7 +64,8 @@ def table_scores(
     coding, scores = data.coding, dict.fromkeys(KEYS)
     if not isinstance(coding, TableCoding):
         return scores, None
-    scores["input_columns"] = coding.input_columns
+    scores["input_columns"] = coding.input_columns or None
+    scores["image_shape"] = coding.pixels and list(coding.pixels.shape)
     parts = {"train": (data.train.patterns, train)}
     if data.test is not None and test is not None:
         parts["test"] = data.test.patterns, test

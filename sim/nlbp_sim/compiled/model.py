@@ -21,6 +21,8 @@ from .memory import LINEAR, SOFTMAX, TABLE, Memory
 _COUNTERS = ["squared_error", "squared_high", "all_right", "unsettled", *SATURATIONS]
 _RATES = ["gain", "gain_alternates", "rate", "rate_alternates", "shift", "top"]
 _NONE = np.zeros((0, 0), np.float32)
+#: So many pixels are widened at once. They then still fit the processor's cache.
+_PIXELS_AT_ONCE = 1 << 17
 
 
 class CompiledModel(Model):
@@ -75,8 +77,16 @@ class CompiledModel(Model):
         return outputs
 
     def sweep(self, patterns: Patterns | None, part: Portion) -> None:
-        arrays = self._nothing if patterns is None else self._arrays(patterns)
-        self._loops.learn(self.memory.job, *arrays, *part)
+        if patterns is None or not patterns.pixels:
+            arrays = self._nothing if patterns is None else self._arrays(patterns)
+            self._loops.learn(self.memory.job, *arrays, *part)
+            return
+        size = max(1, _PIXELS_AT_ONCE // patterns.inputs)
+        for start in range(0, len(part.rows), size):
+            rows, piece = part.rows[start : start + size], part.gathered(start, size)
+            self._loops.learn(self.memory.job, *self._arrays(patterns.take(rows)), *piece)
+            if len(part.predictions):
+                part.predictions[rows] = piece.predictions
 
     def own_deltas(self, layer: int, fields: int, errors: int) -> None:
         """The loop calls this, with the addresses of h and ε."""

@@ -1,0 +1,1 @@
+"""Images as people have them, and the patterns that they become."""
