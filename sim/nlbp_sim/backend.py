@@ -1,7 +1,7 @@
 """The one interface of all back ends."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from nlbp_hdl.formats import Formats, Reals
@@ -21,6 +21,8 @@ class Epoch:
     number: int
     #: Each layer's rate as it is, input side first. Zero freezes a layer.
     etas: tuple[float, ...]
+    #: The weights will be asked for after this epoch, so a board may send them at once.
+    then_state: bool = field(default=False, compare=False)
 
     @property
     def order_key(self) -> int:

@@ -5,12 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import nlbp as package
+from nlbp.boards import backends
 from nlbp.boards.backends import Hardware
 from nlbp.boards.driver.feeds import inputs_of
-from nlbp.boards.link.hosts import Host
+from nlbp.boards.link.hosts import TICK, Host
 from nlbp.studies import estimate
 from nlbp.studies.jobs import job_settings, on_board
-from nlbp.studies.timed_board import simulate
+from nlbp.studies.timed_board import TimedUsb, simulate
+from nlbp.training.loop import Loop
 from nlbp.training.plan import make_plan
 from nlbp_hdl.boards import board_names, load_board
 from support.cli import nlbp, refusal, run, train
@@ -49,13 +52,32 @@ def check(plan, board):
     ],
 )
 def test_the_times_are_within_a_tenth_of_the_simulated_ones(name, link, job):
-    """With the engines of the virtual board, which compile sooner than the boards' own."""
+    check(*with_small_engine(name, link, job))
+
+
+def with_small_engine(name, link, job):
+    """The engines of the virtual board compile sooner than the boards' own."""
     hardware = Hardware.of(settings := job_settings(None, None, **job))
     plan, board = make_plan(settings, hardware), load_board(name).with_link(link)
     engine = hardware.config(plan.run, inputs_of(plan.lessons))
     board = board.with_pipeline(engine) if "engine" in job else board
     changes = {"buffer_bytes": 4096} | ({} if "engine" in job else {"core": engine})
-    check(plan, board.model_copy(update=changes))
+    return plan, board.model_copy(update=changes)
+
+
+def test_a_users_run_waits_for_the_board_twice(monkeypatch):
+    """For its identity, and for the reports with the weights. The benchmark's run does the same."""
+    job = TABLE | {"engine": "pipeline", "epochs": 100}
+    plan, board = with_small_engine("ecpix5-85f", "usb", job)
+    line, run_loop, until = TimedUsb(board, Host.of(board, 0)), Loop.run, {}
+    monkeypatch.setattr(backends, "SerialLine", lambda *_: line)
+    monkeypatch.setattr(
+        Loop, "run", lambda *given: (run_loop(*given), until.update(ticks=line.ticks))[0]
+    )
+    learned = package.train(**job, backend="board", port="usb", store=False).summary
+    assert learned["equals_golden_model"]
+    seconds = simulate(plan, [plan.epoch(number + 1) for number in range(100)], board, 0)[1]
+    assert until["ticks"] == round(seconds / TICK) == 7
 
 
 def long(*values):

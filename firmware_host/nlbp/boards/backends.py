@@ -10,6 +10,7 @@ from nlbp.runs.run import Run
 from nlbp_hdl.boards import DEFAULT_BAUD, Board, load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
+from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.planner import PerLayer
 from nlbp_hdl.program.compiler import Inputs
 from nlbp_sim.backend import State, StreamingBackend
@@ -28,6 +29,8 @@ from .link import Link, SerialLine, VirtualLine, find_port
 from .link.transports import virtual_device
 
 NAMES = ("rtl", "board", "fixed", "float")
+#: Less than a second on any board.
+_QUICK_CYCLES = 1 << 23
 
 
 @dataclass
@@ -152,6 +155,13 @@ class Hardware:
                 link.close()
                 raise
         return self._commands
+
+    def quick_epochs(self, patterns: int) -> int:
+        """How many epochs to send before the first report shows how long one takes."""
+        core = self.core if self.backend == "board" else None
+        if not isinstance(core, PipelineConfig) or patterns > max(core.letters, core.kept_rows):
+            return 1
+        return max(1, _QUICK_CYCLES // max(1, core.period * patterns))
 
     def _line(self, config: EngineConfig | None) -> SerialLine | VirtualLine:
         if self.backend == "board":

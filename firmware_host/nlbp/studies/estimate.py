@@ -85,6 +85,7 @@ def rehearse(plan: Plan, board: Board, baud: int) -> dict[str, Any]:
     replayed = Feed(driver.commands, lessons, run.network.sizes[-1]).fits
     tried = min(epochs, _REPLAYED if replayed else min(_STREAMED, max(3, _VALUES // values)))
     schedule = [plan.epoch(number) for number in range(1, tried + 1)]
+    schedule[-1] = replace(schedule[-1], then_state=True)
     ends = [rehearsal.finished for _ in backend.train(lessons, schedule)]
     backend.state()
     seconds = rehearsal.seconds

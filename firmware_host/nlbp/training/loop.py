@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from math import inf, isfinite
 
 import numpy as np
@@ -66,9 +67,12 @@ class Loop:
         else:
             plan.start(backend)
 
-    def run(self) -> tuple[State, str | None]:
-        """Returns the final weights, which the back end then holds, and why it stopped early."""
-        saved, at_once = time.monotonic(), 1
+    def run(self, quick_epochs: int = 1) -> tuple[State, str | None]:
+        """Returns the final weights, which the back end then holds, and why it stopped early.
+
+        `quick_epochs` are known to take far less than the time between two checkpoints.
+        """
+        saved, at_once = time.monotonic(), min(quick_epochs, _MOST_AT_ONCE)
         try:
             while len(self.history) < self._plan.schedule.epochs and not self._reason():
                 started = time.monotonic()
@@ -166,7 +170,8 @@ class Loop:
 
     def _step(self, share: float) -> tuple[Record, State, Measures]:
         plan, started = self._plan, time.perf_counter()
-        (report,) = self._backend.train(plan.lessons, [plan.epoch(len(self.history) + 1, share)])
+        epoch = replace(plan.epoch(len(self.history) + 1, share), then_state=True)
+        (report,) = self._backend.train(plan.lessons, [epoch])
         record = self._record(report, share, time.perf_counter() - started)
         after = self._backend.state()
         return record, after, self._measure(after, plan.data.train)

@@ -65,8 +65,9 @@ class Plan:
     origin: str
 
     def epoch(self, number: int, share: float = 1.0) -> Epoch:
-        etas = self.schedule.etas(self.run.network, number)
-        return Epoch(self.schedule.seed, self.run.epochs + number, (*(share * x for x in etas),))
+        etas = tuple(share * eta for eta in self.schedule.etas(self.run.network, number))
+        is_last = number == self.schedule.epochs
+        return Epoch(self.schedule.seed, self.run.epochs + number, etas, then_state=is_last)
 
     def start(self, backend: Backend) -> None:
         if self.run.weights:

@@ -101,7 +101,7 @@ def train_on(
         checkpoint = folder.checkpoint() if folder else None
         monitor, save = settings.only(MonitorSettings), folder.save if folder else lambda _: None
         loop = Loop(plan, monitor, backend, settings.backend, checkpoint, save, on_epoch)
-        state, stopped = loop.run()
+        state, stopped = loop.run(hardware.quick_epochs(len(plan.lessons)))
         history = loop.history
         run = replace(
             run,

@@ -14,6 +14,8 @@ SMALLEST_BUFFER, LARGEST_BUFFER = 32, 16384
 FLOWS = 1
 #: On such a line, a board holds bytes back when its buffer has no more room than this.
 MARGIN = 16
+#: And its replies go on for so many buffers beyond what is acknowledged.
+BUFFERS_AHEAD = 3
 
 #: The bits of each field of a header, lowest first.
 TO_BOARD = {

@@ -17,12 +17,15 @@ from .chip_stream import ChipStream, ReplayedStream
 from .feeds import Feed, inputs_of
 
 MOST_PATTERNS = (1 << COUNT_BITS) - 1
-#: Replayed epochs that are queued beyond the one whose report is awaited.
-_EPOCHS_AHEAD = 64
+#: Epochs that are queued beyond the one whose report is awaited, and the most values in them.
+_EPOCHS_AHEAD, _VALUES_AHEAD = 64, 1 << 18
 
 
 class Driver(Chip):
     """The `Backend` of both the virtual board and a real one, with either engine."""
+
+    #: The state that came with an epoch's report, after so many RUNs.
+    _early: tuple[int, State] | None = None
 
     def draw(self, seed: int, bounds: Sequence[float]) -> None:
         self.finish_stream()
@@ -42,12 +45,11 @@ class Driver(Chip):
 
     def state(self) -> State:
         self.finish_stream()
-        formats = self.config.formats
-        finer = formats.step.fraction - formats.weight.fraction
-        weights = [codes >> finer for codes in self._read(velocities=False)]
-        return self.quantiser.state(
-            weights, self._read(velocities=True) if self.rule.pending else []
-        )
+        early, self._early = self._early, None
+        if early and early[0] == self.commands.runs:
+            return early[1]
+        self._ask_state()
+        return self._take_state()
 
     def train(
         self, data: Data, epochs: Sequence[Epoch], in_order: bool = False
@@ -59,15 +61,23 @@ class Driver(Chip):
         self, data: Data, epochs: Sequence[Epoch], in_order: bool
     ) -> Iterator[EpochReport]:
         feed, queued = self._begin(data), 1
-        for epoch in epochs:
+        streamed = 0 if feed.stored else len(data) * (feed.inputs.length + self.network.sizes[-1])
+        ahead = min(_EPOCHS_AHEAD, _VALUES_AHEAD // max(1, streamed))
+        for number, epoch in enumerate(epochs):
+            while number and queued > ahead:
+                queued -= 1
+                yield self._report()
             self._queue(feed, len(data), epoch, in_order)
             self.commands.ask_report()
             queued += 1
-            while queued > _EPOCHS_AHEAD * feed.stored:
-                queued -= 1
-                yield self._report()
-        for _ in range(queued):
+        if reads := bool(epochs) and epochs[-1].then_state:
+            self._ask_state()
+        for _ in range(queued - 1):
             yield self._report()
+        last = self._report()
+        if reads:
+            self._early = self.commands.runs, self._take_state()
+        yield last
 
     def keeps(self, data: Data) -> bool:
         """Whether the chip has room for these patterns, which it then holds."""
@@ -170,8 +180,18 @@ class Driver(Chip):
         for matrix, codes in zip(self.network.topology.matrices, matrices, strict=True):
             self.commands.send_weights(to_stream(matrix, codes))
 
-    def _read(self, velocities: bool) -> list[Integers]:
-        self.runner.read(velocities)
+    def _ask_state(self) -> None:
+        self.runner.read(velocities=False)
+        if self.rule.pending:
+            self.runner.read(velocities=True)
+
+    def _take_state(self) -> State:
+        formats = self.config.formats
+        finer = formats.step.fraction - formats.weight.fraction
+        weights = [codes >> finer for codes in self._read()]
+        return self.quantiser.state(weights, self._read() if self.rule.pending else [])
+
+    def _read(self) -> list[Integers]:
         sizes = [matrix.units * matrix.columns for matrix in self.network.topology.matrices]
         streams = np.split(self.commands.results(sum(sizes)), np.cumsum(sizes)[:-1])
         return [

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from amaranth.utils import ceil_log2
 
 from nlbp.boards.link.hosts import TICK, Host
-from nlbp.boards.link.session import longest_payload
 from nlbp_hdl.boards import Board
 from nlbp_hdl.pipeline.config import folds
 from nlbp_hdl.protocol import HEADER, Opcode
@@ -17,7 +16,7 @@ from ..engines.durations import Duration
 
 #: The cycles in which a device takes or gives a byte, by whether its CRC is a quick one.
 _BYTE_CYCLES = {False: 11, True: 4}
-#: A link opens with two exchanges.
+#: A link opens with two exchanges, unless it takes the first command along.
 _OPENING_BYTES = 1, 1
 _FEEDS = Opcode.VALUES, Opcode.WINDOWS, Opcode.WEIGHTS
 
@@ -45,7 +44,7 @@ class Rehearsal:
         #: When each reply begins to be made, and ends.
         self._replies: deque[tuple[float, float]] = deque()
         self._identity, self._tries, self._pattern_seconds = b"", 0.0, 0.0
-        for size in _OPENING_BYTES:
+        for size in () if self._host.flows else _OPENING_BYTES:
             self._unsent.append(_Command(Opcode.REPORT, size, None))
             self.read(size)
         self.commands = Commands(self)
@@ -83,7 +82,7 @@ class Rehearsal:
 
     def _send(self) -> None:
         """All that has been written leaves together. A frame counts only once it is whole."""
-        host, longest = self._host, longest_payload(self._host.buffer_bytes)
+        host, longest = self._host, self._host.longest
         start = max(self._sent, self.seconds + host.turnaround * TICK)
         total, offset = sum(command.size for command in self._unsent), 0
 

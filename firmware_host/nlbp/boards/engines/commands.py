@@ -41,6 +41,8 @@ class Commands:
         self.config = self._identify()
         #: The rows that the chip holds.
         self.kept: Packed | None = None
+        #: The RUNs so far. Nothing else changes a weight.
+        self.runs = 0
 
     def _identify(self) -> CoreConfig | PipelineConfig:
         reply = bytearray()
@@ -136,6 +138,7 @@ class Commands:
         self.kept = packed
 
     def run(self, count: int = 1, entry: int = 0) -> None:
+        self.runs += 1
         self.send(Opcode.RUN, count, address=entry)
 
     def send_weights(self, codes: Integers) -> None:

@@ -7,7 +7,7 @@ from nlbp_hdl.boards import Board
 from nlbp_hdl.link import frames
 from nlbp_hdl.link.settings import BITS_PER_BYTE, FULL_SPEED, HIGH_SPEED
 
-from .session import longest_payload
+from .session import longest_payload, widest_window
 
 #: The host learns of what has arrived once in so many seconds: a USB frame.
 TICK = 1e-3
@@ -38,37 +38,48 @@ class Host:
         packets, size = _PACKETS[speed.name], speed.packet_bytes
         return cls(board.buffer_bytes, packets * size / TICK, packets, size, turnaround=1)
 
+    @property
+    def flows(self) -> bool:
+        """Whether the line has flow control, and so needs no credit."""
+        return self.packets > 0
+
+    @property
+    def longest(self) -> int:
+        """Of the payloads that it sends."""
+        return longest_payload(self.buffer_bytes, self.flows)
+
     def seen(self, arrival: float) -> float:
         """When the host sees what has arrived by then."""
         return ceil(arrival / TICK - 1e-9) * TICK
 
     def sending(self, count: int, board_seconds: float) -> float:
         """The time for `count` bytes, of which the board takes one in `board_seconds`."""
-        longest = longest_payload(self.buffer_bytes)
         framing = _FRAMING + frames.header_bytes(frames.TO_BOARD)
-        # The board answers each frame, and speaks up again when it has used a quarter buffer.
-        answers = 1 / longest + 4 / self.buffer_bytes
-        return self._carrying(count, longest, framing, answers, board_seconds)
+        window = widest_window(self.buffer_bytes) if self.flows else self.buffer_bytes
+        # The board answers each frame, and on credit also each quarter buffer that it has used.
+        answers = 1 / self.longest + (0 if self.flows else 4 / self.buffer_bytes)
+        return self._carrying(count, self.longest, framing, answers, window, board_seconds)
 
     def receiving(self, count: int, board_seconds: float) -> float:
         framing = _FRAMING + frames.header_bytes(frames.TO_HOST)
         each_tick = self.bytes_per_second * TICK
         answers = min(1 / each_tick, 4 / self.buffer_bytes)
-        return self._carrying(count, frames.MAX_PAYLOAD, framing, answers, board_seconds)
+        window = self.buffer_bytes * (frames.BUFFERS_AHEAD if self.flows else 1)
+        return self._carrying(count, frames.MAX_PAYLOAD, framing, answers, window, board_seconds)
 
     def _carrying(
-        self, count: int, longest: int, framing: int, answers: float, board_seconds: float
+        self, count: int, longest: int, framing: int, answers: float, window: int, each: float
     ) -> float:
-        """`answers` is how many packets go the other way for each byte."""
+        """`answers` is how many packets go the other way for each byte, which takes `each`."""
 
         def unhindered(part: int) -> float:
             on_line = (part + framing * ceil(part / longest)) * _ESCAPED
             slots = on_line
             if self.packets:
                 slots = (ceil(on_line / self.packet_bytes) + answers * part) * self.packet_bytes
-            return max(slots / self.bytes_per_second, on_line * board_seconds)
+            return max(slots / self.bytes_per_second, on_line * each)
 
-        # No more than a buffer is on its way until the other end has answered.
-        buffers, rest = divmod(max(0, count - 1), self.buffer_bytes)
+        # No more than a window is on its way until the other end has answered.
+        windows, rest = divmod(max(0, count - 1), window)
         round_trip = (1 + self.turnaround) * TICK
-        return max(unhindered(count), buffers * round_trip + unhindered(rest + 1))
+        return max(unhindered(count), windows * round_trip + unhindered(rest + 1))
