@@ -31,8 +31,8 @@ def network_id(run: Run) -> int:
     facts = *topology.sizes, topology.recurrent, topology.linear_output, run.formats.weight_bits
     # Saves of networks with neither have no word for these.
     extras = (topology.softmax, topology.skip) * (topology.softmax or topology.skip)
-    extras += run.rule.forward_bits + run.rule.activity_bits
-    return zlib.crc32(np.array(facts + extras, "<u4").tobytes())
+    narrow = run.rule.forward_bits + run.rule.activity_bits
+    return zlib.crc32(np.array(facts + extras + narrow, "<u4").tobytes())
 
 
 def bus_words(run: Run, codes: list[Integers]) -> Integers:

@@ -1,0 +1,368 @@
+"""Writes the fused loop. The names are those of `golden.Arithmetic`, which says what they do."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import add, or_
+from typing import TypeVar
+
+from nlbp_hdl.formats import NOISE_BITS
+from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, XORSHIFT
+
+from .code import Array, Code, Value, Variable
+from .shape import LANES, ROW_UNIT, SIGNAL, TOP, Shape, Split, padded
+
+#: The loop's arguments, in order: arrays, each with the bits of its elements, and then numbers.
+ARRAYS = {
+    **dict.fromkeys(("first_weights", "first_biases", "last_weights", "last_biases"), 32),
+    **dict.fromkeys(("first_table", "last_table", "edges", "rows", "patterns"), 16),
+    **dict.fromkeys(("scratch", "early", "late"), 8),
+    **dict.fromkeys(("order", "counters"), 64),
+}
+NUMBERS = (
+    *("inputs", "midpoint", "first_delay", "last_delay", "early_mask", "late_mask"),
+    *("count", "noise_key", "alternates", "gain", "first_rate", "last_rate", "small_delta"),
+)
+COUNTERS = "squared_error", "all_right", "sum", "nudge", "weight"
+#: The order is shuffled, so patterns are fetched so far ahead.
+_AHEAD = 6
+#: The last layer's forward sum takes so many inputs of so many outputs from each vector.
+_INPUTS, _OUTPUTS = 8, 4
+_WORD = 0xFFFF_FFFF
+
+Vectors = Sequence[Value]
+Number = TypeVar("Number", int, Value)
+
+
+class Loop:
+    def __init__(
+        self, code: Code, shape: Shape, arrays: dict[str, Array], numbers: dict[str, Value]
+    ) -> None:
+        self.code, self.shape, self.arrays, self.numbers = code, shape, arrays, numbers
+        self.scratch = {name: (arrays["scratch"] + at).of(16) for name, at in shape.scratch.items()}
+        self.starts = range(0, shape.stride, LANES)
+        self.biases = self._first_row(numbers["inputs"])
+        self.edges = [arrays["edges"][n] for n in range(2 * shape.one - 1)]
+        self.all_right, self.clipped_weights = (Variable(code.zeros(64)) for _ in range(2))
+        self.sums, self.nudges = (Variable(code.zeros(32, LANES // 2)) for _ in range(2))
+        self.squared = Variable(code.zeros(64, LANES // 4))
+        self.draw, formats = Variable(numbers["noise_key"]), shape.formats
+        self._unindexed = SIGNAL.width - formats.index_bits
+        self._to_signal = formats.weight.fraction - SIGNAL.fraction
+
+    def write(self) -> None:
+        """A processor looks only some hundred instructions ahead, so no step of a sweep follows
+        straight on the one whose result it needs. The delays leave room for that."""
+        code, count = self.code, self.numbers["count"]
+        self._take_weights()
+        with code.each(count + self.numbers["first_delay"] + 1) as ahead:
+            now = ahead - 1
+            for pattern, step in (
+                (now, self._forward_last),
+                (now - self.numbers["first_delay"], self._learn_first),
+                (ahead, self._forward_first),
+                (now, self._judge),
+                (now - self.numbers["last_delay"], self._learn_last),
+            ):
+                with code.when((pattern > -1) & (pattern < count), likely=True):
+                    step(pattern)
+        self._give_weights()
+        totals = self.squared, self.all_right, self.sums, self.nudges, self.clipped_weights
+        for place, total in enumerate(each.value for each in totals):
+            self.arrays["counters"][place] = total.to(64).total() if total.lanes else total
+
+    def _forward_first(self, pattern: Value) -> None:
+        shape, slot, clipped = self.shape, self._slot("early", pattern), []
+        coming = self._record((pattern + _AHEAD).at_most(self.numbers["count"] - 1))
+        for place in 0, shape.record - 1:
+            (coming + place).prefetch()
+        record = self._record(pattern)
+        rows = [self._named_row(record[place]) for place in range(shape.ones)]
+        for at in self.starts:
+            terms = (row.load(at, LANES) for row in (self.scratch["whole_steps"], *rows))
+            rest = self.scratch["remainders"].load(at, LANES)
+            fields, beyond = _saturated(reduce(add, terms), self._step_bits, rest)
+            clipped.append(self._of_units(at, beyond, 0))
+            # V + 1 is never negative. It rises by a step at each edge, and by two in the middle.
+            passed = [(fields > edge).to(16) for edge in self.edges]
+            shown = self._of_units(at, -reduce(add, [*passed, passed[shape.one - 1]]), shape.one)
+            slot["fields"][at], slot["shown"][at] = fields, shown
+            self.scratch["shown"].of(8)[at] = shown
+        self._count(self.sums, clipped)
+
+    def _forward_last(self, pattern: Value) -> None:
+        code, shape, copies = self.code, self.shape, self.scratch["by_input"].of(8)
+        shown, groups = self.scratch["shown"].of(64), shape.stride // _INPUTS
+        totals = [code.zeros(16, LANES)] * (padded(shape.outputs, 2 * _OUTPUTS) // _OUTPUTS)
+        for group in range(groups):
+            activities = code.zeros(64, _OUTPUTS).like(shown[group]).regrouped(8)
+            for vector in sorted({_place(output)[0] for output in range(shape.outputs)}):
+                weights = copies.load((vector * groups + group) * 2 * LANES, 2 * LANES)
+                totals[vector] += code.pair_sums(activities, weights)
+        indices, clipped = self.scratch["indices"].of(32), []
+        for at in range(0, shape.outputs, 2 * _OUTPUTS):
+            x, y = (total.regrouped(32) for total in totals[at // _OUTPUTS :][:2])
+            even, odd = (
+                x.shuffled([lane + first for lane in (0, 2, 8, 10, 4, 6, 12, 14)], y).regrouped(16)
+                for first in (0, 1)
+            )
+            exact = code.pair_sums(even + odd, even.like(1 << shape.forward_shift))
+            exact += self.scratch["offsets"].of(32).load(at, exact.lanes)
+            fields = exact.clipped(SIGNAL.lowest, SIGNAL.highest)
+            clipped.append(fields.differs(exact))
+            indices[at] = fields >> self._unindexed
+        self._count(self.sums, clipped)
+
+    def _judge(self, pattern: Value) -> None:
+        """Notes the errors, and a bit for each whose rounding is not zero."""
+        shape, slot, below = self.shape, self._slot("early", pattern), self.numbers["midpoint"] - 1
+        outputs = self._look_up("last_table", self.scratch["indices"].of(32), shape.outputs)
+        targets, errors = self._record(pattern) + shape.ones + 1, slot["errors"]
+        self.draw.value = draw = _xorshift(self.draw.value)
+        least, finer = 1 << NOISE_BITS - shape.levels + 1, NOISE_BITS - TOP
+        wrong, found = [], []
+        for at, output in zip(range(0, shape.outputs, LANES), outputs, strict=True):
+            units = range(at, at + LANES)
+            target = targets.load(at, LANES) & [-(unit < shape.outputs) for unit in units]
+            errors[at] = error = target - output
+            squares = self.code.pair_sums(error, error).regrouped(64)
+            self.squared.value += (squares & _WORD) + (squares >> 32 & _WORD)
+            wrong.append((output > below) ^ (target > below))
+            noise = error.like([_short(_noise(unit)) for unit in units]) + draw
+            # `rounder` gives 0 only to a size that the noise does not lift to the least level.
+            room = (noise >> finer ^ -1) & (least >> finer) - 1
+            found.append((abs(error) > room).flags() << at)
+        self.all_right.value += (reduce(or_, wrong).flags() < 1).to(64, signed=False)
+        slot["head"].of(64)[0], slot["head"].of(64)[1] = reduce(or_, found), draw
+
+    def _learn_last(self, pattern: Value) -> None:
+        """Also nudges the hidden fields, which no later weight can change."""
+        code, shape, rate = self.code, self.shape, self.numbers["last_rate"]
+        slot, late = self._slot("early", pattern), self._slot("late", pattern)
+        found, draw = (slot["head"].of(64)[place] for place in range(2))
+        sign = -((draw >> 31) & self.numbers["alternates"]) | 1
+        late["sign"][0] = found.differs(0).choose(sign, 0)
+        with code.when(found.differs(0)):
+            shown = [slot["shown"].load(at, LANES) - shape.one for at in self.starts]
+            steps = [(abs(each) * rate).rounded(shape.activity_bits - 1) for each in shown]
+            signs = [each.clipped(-1, 1) for each in shown]
+            sums = [Variable(code.zeros(16, LANES)) for _ in self.starts]
+            with code.each_bit(found) as output:
+                error = slot["errors"][output].to(64)
+                level, direction = self._level(abs(error), _noise(output) + draw), error >> 63 | 1
+                delta = direction << level - (SIGNAL.fraction + 1 - shape.levels)
+                copies = self.scratch["by_unit"] + output * shape.stride
+                for at, total in zip(self.starts, sums, strict=True):
+                    total.value += copies.load(at, LANES) * delta
+                shift = (-level + shape.update_shift).at_most(SIGNAL.width - 1)
+                changes = [
+                    step.rounded(shift) * each * direction
+                    for step, each in zip(steps, signs, strict=True)
+                ]
+                self._update_last(output, changes, rate.rounded(shift) * direction)
+            self._nudge([total.value for total in sums], sign, slot["fields"], late)
+
+    def _level(self, size: Value, noise: Value) -> Value:
+        """`rounder`, as the exponent of its code."""
+        size = (size << NOISE_BITS - TOP).at_most(1 << NOISE_BITS)
+        least = 1 << NOISE_BITS - self.shape.levels + 1
+        gap = size.like(1) << ((size | least).leading_zeros() ^ 63)
+        return (size + (noise & gap - 1) & -gap).trailing_zeros() - (NOISE_BITS - SIGNAL.fraction)
+
+    def _update_last(self, output: Value, changes: Vectors, of_bias: Value) -> None:
+        shape, weight = self.shape, self.shape.formats.weight
+        row = self._last_row(output)
+        with self.code.when(self._step([row], changes, shape.last), likely=False):
+            self._limit(row, [each.like(0).to(32) for each in changes], shape.last)
+        biases = self.arrays["last_biases"]
+        exact = biases[output] + of_bias
+        biases[output] = limited = exact.clipped(weight.lowest, weight.highest)
+        self.clipped_weights.value += limited.differs(exact).to(64, signed=False)
+        self._copy_last(output)
+
+    def _copy_last(self, output: Value) -> None:
+        shape, row, most = self.shape, self._last_row(output), self.shape.last.seen.highest
+        vector, quarter = _place(output)
+        groups, copies = shape.stride // _INPUTS, []
+        interleaved = self.scratch["by_input"].of(64) + (vector * groups * _OUTPUTS + quarter)
+        for at in self.starts:
+            twice = (row.load(at, LANES) << 1) + (1 - 2 * shape.last.zero)
+            copies.append(copy := twice.clipped(-most, most))
+            self.scratch["by_unit"][output * shape.stride + at] = copy
+            for group, half in enumerate((range(_INPUTS), range(_INPUTS, LANES)), at // _INPUTS):
+                (interleaved + group * _OUTPUTS).of(8)[0] = copy.to(8).shuffled(half)
+        # The forward sum takes every V as 1 too high.
+        excess = reduce(add, copies).total().to(32) * (shape.one << shape.forward_shift)
+        bias = self.arrays["last_biases"][output].rounded(self._to_signal)
+        self.scratch["offsets"].of(32)[output] = bias - excess
+
+    def _nudge(self, sums: Vectors, sign: Value, fields: Array, late: dict[str, Array]) -> None:
+        """The table's places of h and of h + ε."""
+        shape, gain, clipped, beyond = self.shape, self.numbers["gain"] * sign, [], []
+        for at, total in zip(self.starts, sums, strict=True):
+            error, over = _saturated(self._of_units(at, total, 0), shape.backward_shift, 0)
+            error = self.code.share_of(error, gain << 15 - shape.formats.step.fraction)
+            field = fields.load(at, LANES)
+            nudged = field.saturating_sum(error)
+            clipped.append(over)
+            beyond.append(nudged.differs(field + error))
+            late["nudged"][at], late["still"][at] = (h >> self._unindexed for h in (nudged, field))
+        self._count(self.sums, clipped)
+        self._count(self.nudges, beyond)
+
+    def _learn_first(self, pattern: Value) -> None:
+        code, shape, slot = self.code, self.shape, self._slot("late", pattern)
+        sign = slot["sign"][0]
+        with code.when(sign.differs(0)):
+            rate, record, deltas = self.numbers["first_rate"] * sign, self._record(pattern), []
+            for at in self.starts:
+                (nudged,), (still,) = (
+                    self._look_up("first_table", slot[name] + at, min(LANES, shape.hidden - at))
+                    for name in ("nudged", "still")
+                )
+                deltas.append(nudged - still)  # eq. 24
+
+            def changes(rate: Value) -> list[Value]:
+                return [(each.to(32) * rate).rounded(shape.update_shift) for each in deltas]
+
+            largest = reduce(Value.at_least, map(abs, deltas))
+            large = (largest > self.numbers["small_delta"]).flags().differs(0)
+            small = [each.to(16) for each in changes(large.choose(rate.like(0), rate))]
+            rows = [self._named_row(record[place]) for place in range(shape.ones + 1)]
+            with code.when(self._step(rows, small, shape.first) | large, likely=False):
+                rest = changes(large.choose(rate, 0))
+                with code.each(len(rows)) as place:
+                    self._limit(self._named_row(record[place]), rest, shape.first)
+            self._copy_biases()
+
+    def _step(self, rows: Sequence[Array], changes: Vectors, split: Split) -> Value:
+        """Adds small changes to each row. Returns whether a weight has left its range."""
+        stride, seen = self.shape.stride, []
+        for row in rows:
+            for at, change in zip(self.starts, changes, strict=True):
+                fine = row.load(stride + at, LANES) + change
+                row[stride + at] = fine & (1 << split.fine_bits) - 1
+                row[at] = coarse = row.load(at, LANES) + (fine >> split.fine_bits)
+                seen.append(coarse)
+        return (reduce(or_, seen) & -1 << split.coarse_bits).differs(0).flags().differs(0)
+
+    def _limit(self, row: Array, changes: Vectors, split: Split) -> None:
+        """Adds changes of any size, and saturates."""
+        clipped = []
+        for at, change in zip(self.starts, changes, strict=True):
+            exact = self._joined(row + at, split) + change
+            limited = exact.clipped(split.weight.lowest, split.weight.highest)
+            clipped.append(limited.differs(exact).to(16, signed=False))
+            self._divide(limited, row + at, split)
+        self.clipped_weights.value += reduce(add, clipped).total()
+
+    def _copy_biases(self) -> None:
+        """With the half step by which each copy lies above its coarse part."""
+        shape, bits = self.shape, self._step_bits
+        for at in self.starts:
+            fine = self.biases.load(shape.stride + at, LANES).rounded(self._to_signal)
+            fine += shape.ones % 2 << bits - 1
+            steps = self.biases.load(at, LANES) + (fine >> bits) + shape.ones // 2
+            self.scratch["whole_steps"][at] = steps - (shape.ones + 1) * shape.first.zero
+            self.scratch["remainders"][at] = fine & (1 << bits) - 1
+
+    def _take_weights(self) -> None:
+        def take(kept: Array, row: Array, split: Split) -> None:
+            for at in self.starts:
+                self._divide(kept.load(at, LANES), row + at, split)
+
+        self._each_row(take)
+        self._copy_biases()
+        with self.code.each(self.shape.outputs) as output:
+            self._copy_last(output)
+
+    def _give_weights(self) -> None:
+        def give(kept: Array, row: Array, split: Split) -> None:
+            for at in self.starts:
+                kept[at] = self._joined(row + at, split)
+
+        self._each_row(give)
+
+    def _each_row(self, move: Callable[[Array, Array, Split], None]) -> None:
+        shape, arrays = self.shape, self.arrays
+        with self.code.each(self.numbers["inputs"]) as row:
+            move(arrays["first_weights"] + row * shape.stride, self._first_row(row), shape.first)
+        move(arrays["first_biases"], self.biases, shape.first)
+        with self.code.each(shape.outputs) as row:
+            move(arrays["last_weights"] + row * shape.stride, self._last_row(row), shape.last)
+
+    def _divide(self, weights: Value, row: Array, split: Split) -> None:
+        row[0] = (weights >> split.fine_bits) + split.zero
+        row[self.shape.stride] = weights & (1 << split.fine_bits) - 1
+
+    def _joined(self, row: Array, split: Split) -> Value:
+        coarse, fine = (row.load(at, LANES).to(32) for at in (0, self.shape.stride))
+        return (coarse - split.zero << split.fine_bits) + fine
+
+    def _look_up(self, table: str, indices: Array, count: int) -> list[Value]:
+        """The lanes beyond `count` are 0."""
+        middle = self.arrays[table] + self.shape.table_size // 2
+        found = [self.code.zeros(16, LANES)] * (padded(count) // LANES)
+        for unit in range(count):
+            vector, lane = divmod(unit, LANES)
+            found[vector] = found[vector].inserted(lane, middle[indices[unit]])
+        return found
+
+    def _count(self, counter: Variable, truths: Vectors) -> None:
+        bits = 2 * LANES * 8 // truths[0].lanes
+        negated = reduce(add, (each.to(bits) for each in truths))
+        counter.value -= self.code.pair_sums(negated, negated.like(1)) if bits == 16 else negated
+
+    def _of_units(self, at: int, values: Value, otherwise: int) -> Value:
+        """The lanes that fill the last vector up are no units, and get another value."""
+        real = values.like(0).to(1).like([at + lane < self.shape.hidden for lane in range(LANES)])
+        return real.choose(values, otherwise)
+
+    def _slot(self, ring: str, pattern: Value) -> dict[str, Array]:
+        places = getattr(self.shape, ring)
+        start = self.arrays[ring] + (pattern & self.numbers[f"{ring}_mask"]) * places["size"]
+        return {name: (start + at).of(16) for name, at in places.items()}
+
+    def _record(self, pattern: Value) -> Array:
+        return self.arrays["patterns"] + self.arrays["order"][pattern] * self.shape.record
+
+    def _first_row(self, row: Value) -> Array:
+        return self.arrays["rows"] + row * (2 * self.shape.stride)
+
+    def _named_row(self, name: Value) -> Array:
+        return self.arrays["rows"] + name.to(64, signed=False) * ROW_UNIT
+
+    def _last_row(self, output: Value) -> Array:
+        return self.scratch["last_weights"] + output * (2 * self.shape.stride)
+
+    @property
+    def _step_bits(self) -> int:
+        """A step of the first layer's copies is 2 to this power, as a signal."""
+        return SIGNAL.fraction - self.shape.first.seen.fraction + 1
+
+
+def _place(output: Number) -> tuple[Number, Number]:
+    """Its vector of copies, and its quarter of that. Sums are gathered with no shuffle from one
+    half of a vector to the other, and this undoes the order in which that leaves them."""
+    return output >> 2 & -2 | output >> 1 & 1, output >> 1 & 2 | output & 1
+
+
+def _saturated(steps: Value, bits: int, rest: Value | int) -> tuple[Value, Value]:
+    """A signal from its high and its low `bits`, and where it saturated."""
+    beyond = steps.clipped(SIGNAL.lowest >> bits, SIGNAL.highest >> bits).differs(steps)
+    return beyond.choose(steps >> 15 ^ SIGNAL.highest, steps << bits | rest), beyond
+
+
+def _noise(output: Number) -> Number:
+    """What the last layer's rounding adds to the pattern's draw."""
+    return output * NOISE_PER_UNIT + NOISE_PER_ITEM
+
+
+def _short(number: int) -> int:
+    return (number + (1 << 15)) % (1 << 16) - (1 << 15)
+
+
+def _xorshift(state: Value) -> Value:
+    left, right, again = XORSHIFT
+    state ^= state << left & _WORD
+    state ^= state >> right
+    return state ^ state << again & _WORD
