@@ -68,7 +68,7 @@ def probe_run(run: Run, data: Data, etas: Sequence[float], patterns: int) -> lis
     probe, formats = Probe(run.network, run.rule, run.formats), run.formats
     probe.load(run.state)
     codes = [np.array(weights) for weights in probe.weights.values()]
-    affordable = max(2, _MOST_UPDATES // sum(weights.size for weights in codes))
+    affordable = max(2, _MOST_UPDATES // sum(layer.products for layer in run.network.layers))
     sample = data.patterns.sample(min(patterns, affordable))
     list(probe.train(sample, [Epoch(0, 0, tuple(etas))]))
     layers = []

@@ -30,7 +30,7 @@ def setback(plan: Plan, end: Measures, epochs: int) -> Iterator[str]:
     if not (change := _worsening(plan, start, end)):
         return
     remedy = ". Try fewer --epochs" * (epochs > 1)
-    weights = sum(m.units * m.columns for m in plan.run.network.topology.matrices)
+    products = sum(layer.products for layer in plan.run.network.layers)
     for share in _SHARES:
         rates = _lower_rates(plan.schedule, share)
         gentler = replace(plan, schedule=plan.schedule.completed(rates))
@@ -40,7 +40,7 @@ def setback(plan: Plan, end: Measures, epochs: int) -> Iterator[str]:
             break  # it rounds to zero
         flags = " ".join(f"{flag(name)} {value}" for name, value in rates.items())
         remedy = f". Try a lower rate, such as {flags}"
-        if epochs * len(plan.lessons) * weights > _MOST_UPDATES:
+        if epochs * len(plan.lessons) * products > _MOST_UPDATES:
             break
         if not _worsening(plan, start, trial(gentler, epochs, plan.lessons)):
             break
