@@ -10,9 +10,12 @@ import nlbp as api
 from nlbp.boards.bitstream import BuildReport, Resources
 from nlbp.boards.bitstream.budget import check_resources
 from nlbp.boards.bitstream.floorplan import pin_tiles
+from nlbp.boards.engines import Pipeline
 from nlbp.boards.engines.planning import NETTALK, plan_for
 from nlbp.boards.request import EngineRequest
-from nlbp.studies.bench import table
+from nlbp.studies.bench import _built_for_another_run, table
+from nlbp.studies.estimate import rehearse
+from nlbp.studies.jobs import job_settings, on_board
 from nlbp.training import loop
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.errors import NlbpError
@@ -234,6 +237,40 @@ def test_bench_takes_a_runs_job_to_a_pipeline(flowers, prebuilt):
     assert figures["core_over_best_cpu"] == figures["patterns_per_second"] / max(
         figures["peers"].values()
     )
+
+
+def test_samples_of_a_long_run_give_its_cycles(flowers, prebuilt, monkeypatch):
+    folder = train(*flowers, "--hidden", 2)["out"]
+    job = "bench", folder, *PIPELINE, "--cycles", 8, "--epochs", 2, "--board", "ulx3s-12f"
+    whole = nlbp(*job)
+    monkeypatch.setattr("nlbp.studies.bench._MOST_CYCLES", 0)
+    assert not nlbp(*job)["sampled"]
+    monkeypatch.setattr(
+        "nlbp.studies.bench.rehearse", lambda *given: rehearse(*given) | {"replayed": False}
+    )
+    sampled = nlbp(*job)
+    assert sampled["sampled"] and "too long to simulate" in table(sampled)
+    assert sampled["cycles_per_pattern"] == whole["cycles_per_pattern"]
+
+
+def test_bench_takes_a_build_that_was_planned_for_other_data(monkeypatch):
+    def planned(**job):
+        job |= {"engine": "pipeline", "board": "ulx3s-12f", "hidden": 16}
+        return (settings := job_settings(None, None, **job)), *on_board(settings, "uart")
+
+    def found(**job):
+        return _built_for_another_run(Path(), *planned(**job))
+
+    board = planned(words=20, delay=(3, 1))[-1]
+    figures = {"board": board.name, "digest": "", "seed": 1, "baud": 3_000_000, "clock_mhz": 1}
+    report = BuildReport(**figures, **Pipeline(board.engine).facts)
+    Path("report.json").write_text(report.model_dump_json())
+    monkeypatch.setattr("nlbp.studies.bench.is_current", lambda _, other: other == board)
+    plan, held, _ = found(words=2000)
+    assert (plan.run.rule.delays, held.engine) == ((3, 1), board.engine)
+    assert len(plan.lessons) > board.engine.letters
+    assert not found(words=2000, delay=(4, 1))
+    assert not found(words=2000, window=5)
 
 
 @pytest.mark.long

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import nlbp as api
 from nlbp.boards.backends import Hardware
 from nlbp.settings.whole import Settings
+from nlbp.studies import late_peer
 from nlbp.studies.late_peer import LateC, instruction_sets
 from nlbp.training import loop
 from nlbp.training.measures import measure
@@ -18,6 +19,7 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import NOISE_BITS, Formats
 from nlbp_hdl.job import MOST_LEVELS
 from nlbp_sim import TANH, Epoch, Network, Patterns, Rule, State
+from nlbp_sim.backend import starting_weights
 from nlbp_sim.compiled import FixedModel
 from nlbp_sim.floating import Analog, FloatModel, Reference
 from nlbp_sim.floating.reference import RealArithmetic
@@ -230,15 +232,26 @@ def test_the_probe_gives_a_rounded_delta_as_a_signal():
     assert sizes == {0, 0.25, 0.5, 1, 2}
 
 
-@pytest.mark.parametrize("instructions", sorted({*instruction_sets(), "portable"}))
-def test_the_late_c_peer_learns(instructions):
+def test_the_late_c_peer_learns_the_same_weights_with_every_instruction_set():
     plan = make_plan(Settings(backend="float", words=1000, epochs=50), Hardware("float"))
     run, text = plan.run, plan.data.train
-    peer, judge = LateC(run.network, text, instructions), FloatModel(run.network, run.rule)
-    for number in range(1, 51):
-        peer.train(plan.epoch(number))
-    judge.load(peer.state())
-    assert measure(run, judge, text).accuracy >= 0.98
+    peers = [LateC(run.network, text, name) for name in {*instruction_sets(), "portable"}]
+    for peer in peers:
+        for number in range(1, 51):
+            peer.train(plan.epoch(number))
+        assert all(map(np.array_equal, peer.state().weights, peers[0].state().weights))
+    judge = FloatModel(run.network, LateC.rule)
+    judge.load(peers[0].state())
+    assert measure(run, judge, text).accuracy >= 0.985
+
+
+@pytest.mark.parametrize("cpu", ["skylake_avx512", "znver4"])
+def test_the_late_c_peer_compiles_for_avx_512_with_and_without_vnni(cpu, monkeypatch):
+    monkeypatch.setattr(late_peer, "vector_target", lambda name: (64, cpu))
+    case = nettalk_case(hidden=16)
+    start = LateC(case.network, case.data, "AVX-512").state().weights
+    drawn = starting_weights(case.network.topology, 0, case.network.per_layer(0.5)).weights
+    assert np.abs(start[1] - drawn[1]).max() < 0.021
 
 
 def test_the_late_c_peer_refuses_a_shape_that_it_cannot_take():

@@ -55,7 +55,14 @@ def bench(
         typer.Option(help="Its build, which is made if stale.", show_default="build/NAME"),
     ] = None,
     data: Lexicon = None,
-    words: Words = None,
+    words: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE|N|all",
+            help="A word list, the first N words, or all of --data.",
+            show_default="1000",
+        ),
+    ] = None,
     epochs: Annotated[int, typer.Option(min=1, max=1000, help="The length of a run.")] = 50,
     plot: Annotated[Path | None, typer.Option(help="Plot the rate against size.")] = None,
     equaliser: Annotated[

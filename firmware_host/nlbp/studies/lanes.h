@@ -9,9 +9,9 @@
 typedef int16_t shorts __attribute__((vector_size(BYTES)));
 typedef uint16_t unsigned_shorts __attribute__((vector_size(BYTES)));
 typedef uint32_t words __attribute__((vector_size(BYTES)));
-//  As many as there are `shorts`.
-typedef int8_t bytes __attribute__((vector_size(SHORTS)));
-typedef int8_t chunk[16];
+typedef int8_t octets __attribute__((vector_size(BYTES)));
+typedef uint8_t unsigned_octets __attribute__((vector_size(BYTES)));
+typedef int8_t chunk __attribute__((vector_size(16)));
 
 #if BYTES == 64
 #define X86(name, ...) _mm512_##name(__VA_ARGS__)
@@ -28,8 +28,45 @@ typedef int8_t chunk[16];
 #endif
 
 static inline shorts all(int16_t value) { return (shorts){} + value; }
-static inline shorts plus(shorts a, shorts b) { return __builtin_elementwise_add_sat(a, b); }
-static inline bytes narrowed(shorts a) { return __builtin_convertvector(a, bytes); }
+static inline octets each(int8_t value) { return (octets){} + value; }
+#define plus __builtin_elementwise_add_sat
+
+//  Half of each unsigned byte, rounded up, and at most `most`.
+static inline octets halved(octets a, uint8_t most) {
+#ifdef X86
+    unsigned_octets half = (unsigned_octets)X86(avg_epu8, a, each(0));
+#else
+    unsigned_octets half = (unsigned_octets)a - ((unsigned_octets)a >> 1);
+#endif
+    return (octets)__builtin_elementwise_min(half, (unsigned_octets){} + most);
+}
+
+#define SIXTEEN(n) n, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7, \
+    n + 8, n + 9, n + 10, n + 11, n + 12, n + 13, n + 14, n + 15
+
+//  A vector of the chunks that lie `apart` bytes from each other.
+static inline octets chunks(const chunk *first, int apart) {
+#define TWO(n) __builtin_shufflevector(first[n * apart / 16], first[(n + 1) * apart / 16], \
+                                       SIXTEEN(0), SIXTEEN(16))
+#if BYTES == 64
+    return __builtin_shufflevector(TWO(0), TWO(2), SIXTEEN(0), SIXTEEN(16), SIXTEEN(32),
+                                   SIXTEEN(48));
+#elif BYTES == 32
+    return TWO(0);
+#else
+    return *first;
+#endif
+}
+
+//  The entry that the low four bits of each byte choose. No byte may be negative.
+static inline octets look_up(chunk table, octets places) {
+#ifdef X86
+    return (octets)X86(shuffle_epi8, chunks(&table, 0), places);
+#else
+    EACH(i, BYTES) places[i] = table[places[i] & 15];
+    return places;
+#endif
+}
 
 //  a - b, or zero if that is negative.
 static inline shorts less(shorts a, shorts b) {
@@ -69,7 +106,6 @@ static inline uint32_t nonzero(words a) {
 //  two such sums, each of which must fit 16 bits, side by side in a lane.
 #if defined(X86) && (defined(__AVX512VNNI__) || BYTES == 32 && defined(__AVXVNNI__))
 static inline words dot(words sum, words a, words b) { return (words)X86(dpbusd_epi32, sum, a, b); }
-static inline words negated(words sum) { return -sum; }
 static inline shorts paired(words a, words b) { return (shorts)((a & 0xFFFF) | b << 16); }
 #else
 //  Here each half of a lane keeps a sum of its own, which may wrap on the way.
@@ -83,7 +119,6 @@ static inline words dot(words sum, words a, words b) {
 #endif
     return (words)((unsigned_shorts)sum + products);
 }
-static inline words negated(words sum) { return (words)-(unsigned_shorts)sum; }
 static inline shorts paired(words a, words b) {
     return (shorts)(((a + (a >> 16)) & 0xFFFF) | ((b + (b << 16)) & 0xFFFF0000));
 }

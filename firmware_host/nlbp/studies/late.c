@@ -1,178 +1,224 @@
-// Back-propagation for one-hot inputs with the pipeline's liberties, as fast as we can make it.
-// Sixteen patterns go forward together, small errors are rounded stochastically, and only those
-// that are not zero are learned. Weights are int16, and the outputs' sums take their top bytes.
-// HIDDEN, OUTPUTS, WINDOW, the vectors' BYTES and the units below are fixed when it is compiled.
+// Back-propagation for one-hot inputs with the narrow pipeline's liberties, as fast as we can make
+// it. Sixteen patterns go forward together, through the top byte of each weight. The outputs see
+// activities of ±½ and ±1. An error below 1 becomes 1 or 0 at random, and zeros are not learned.
+// HIDDEN, OUTPUTS, WINDOW, the vectors' BYTES and the units are fixed when it is compiled.
 //
-// tanh |h| is taken as 1 - (1 - |h| / knee)^3, and as 1 beyond the knee. The knee is FIRST_KNEE in
-// the first layer's weights and SECOND_KNEE in the second's.
+// A top byte of FIRST_ONE is 1 in the first layer, and one of SECOND_ONE in the second.
 
 #include "lanes.h"
 
 #define BATCH 16
-#define ROW ((HIDDEN + SHORTS - 1) / SHORTS)
+#define ROW ((HIDDEN + BYTES - 1) / BYTES)
 #define PAIRS ((OUTPUTS + 1) / 2)
-//  So many pairs of outputs share the loading of the activities.
-#define GROUP (BYTES == 64 ? 7 : 4)
+#define FLIGHTS (BATCH / WORDS)
+//  So many flights share the loading of the weights, and so many pairs that of the activities.
+#define ABREAST (BYTES == 64 ? 1 : 2)
+#define GROUP (BYTES == 64 ? 13 : 3)
 
-#define ONE 32767
-#define ERROR_ONE 8192
-#define LEAST_ERROR (ERROR_ONE / 4)
-//  An activity of 1 in the outputs' sums, and the knee of those sums.
-#define BYTE_ONE 16
-#define SUM_KNEE (SECOND_KNEE / 256 * BYTE_ONE)
+//  An output's field of 1. An activity of ½ is the byte 1.
+#define SUM_ONE (2 * SECOND_ONE)
+//  An output's bias has so many bits below the last of its field.
+#define BIAS_BITS 4
 //  The dot product takes one side unsigned, so a weight's byte has this added.
 #define BYTE_ZERO 0x80
 
 typedef struct {
-    //  The first layer's rows that it uses.
+    //  Where the first layer's rows that it uses begin, in eights of bytes.
     uint16_t rows[WINDOW];
     //  Bit k of each half is set if output 2k, or 2k + 1, is low.
     uint32_t lows;
 } __attribute__((packed)) pattern;
 
-//  `first` has a row per input, the bias's first. `second` has one per output.
+//  The even units of a vector of bytes, and the odd ones.
 typedef struct {
-    shorts *restrict first, *restrict second;
+    shorts even, odd;
+} wide;
+
+//  The first layer has a row per input, the bias's first. The second has one per output.
+typedef struct {
+    //  The top bytes, and the bottom ones less 128.
+    octets *restrict first, *restrict first_rest;
+    wide *restrict second;
     int16_t *restrict biases;
+    //  The second layer's top bytes.
+    octets *restrict tops;
 } network;
 
 //  What WORDS patterns, one in each 32-bit lane, keep between going forward and being learned.
 typedef struct {
-    shorts activities[WORDS][ROW], errors[PAIRS];
+    octets fields[WORDS][ROW];
+    //  The outputs' fields, negated where the target is low.
+    shorts margins[PAIRS];
     //  Which errors are not zero, laid out like `lows`.
     words wrong;
 } flight;
 
-//  1 - tanh |h|.
-static inline shorts shortfall(shorts h, int16_t knee) {
-    shorts left = less(all(knee - 1), __builtin_elementwise_abs(h)) * (int16_t)(32768 / knee);
-    return times(times(left, left), left);
+static inline octets *row_of(octets *layer, int eights) {
+    return (octets *)((int64_t *)layer + eights);
 }
 
-static inline shorts with_sign(shorts size, shorts sign) { return size ^ sign >> 15; }
+//  Twice the activity, which is ±1 from |h| = 1 on.
+static inline octets activity(octets h) {
+    _Static_assert(FIRST_ONE == 7, "the table is for -8 to 7");
+    const chunk sizes = {-2, -2, -1, -1, -1, -1, -1, -1, 1, 1, 1, 1, 1, 1, 1, 2};
+    return look_up(sizes, __builtin_elementwise_max(plus(h, each(120)), each(112)));
+}
 
-//  Leaves in `quads[j]` the activities 4j to 4j + 3 of each pattern, as bytes.
-static inline void hidden_layer(network net, const pattern *const *patterns, flight *out,
-                                words *quads) {
-    chunk chunks[HIDDEN / 16][4][WORDS / 4] __attribute__((aligned(BYTES)));
-    for (int p = 0; p < WORDS; p++) {
-        shorts h[ROW];
-        EACH(i, ROW) h[i] = net.first[i];
+//  127 (1 - tanh² h), for every other |h|.
+static inline octets slope(octets h) {
+    const chunk slopes = {127, 121, 100, 73, 48, 30, 18, 10, 6, 3, 2, 1, 1, 0, 0, 0};
+    return look_up(slopes, halved(__builtin_elementwise_abs(h), 15));
+}
+
+static inline octets top_bytes(shorts even, shorts odd) {
+    return (octets)((unsigned_shorts)even >> 8 | (unsigned_shorts)odd & 0xFF00);
+}
+
+static inline void refresh(network net, int at) {
+    net.tops[at] = top_bytes(net.second[at].even, net.second[at].odd) ^ (int8_t)BYTE_ZERO;
+}
+
+static inline void first_layer(network net, const pattern *const *patterns, flight *out) {
+    octets bias[ROW];
+    EACH(i, ROW) bias[i] = net.first[i];
+    _Pragma("unroll 2") for (int p = 0; p < WORDS; p++) {
+        octets h[ROW];
+        EACH(i, ROW) h[i] = bias[i];
         EACH(k, WINDOW) {
-            const shorts *row = net.first + patterns[p]->rows[k] * ROW;
+            const octets *row = row_of(net.first, patterns[p]->rows[k]);
             EACH(i, ROW) h[i] = plus(h[i], row[i]);
         }
-        EACH(i, ROW) {
-            shorts v = out->activities[p][i] = with_sign(ONE - shortfall(h[i], FIRST_KNEE), h[i]);
-            union { bytes whole; int8_t each[SHORTS]; } small = {narrowed(times(v, all(BYTE_ONE)))};
-            const int size = SHORTS < 16 ? SHORTS : 16;
-            EACH(part, SHORTS / size) {
-                int unit = i * SHORTS + part * size;
-                if (unit < HIDDEN)
-                    __builtin_memcpy(chunks[unit / 16][p % 4][p / 4] + unit % 16,
-                                     small.each + part * size, size);
-            }
-        }
+        EACH(i, ROW) out->fields[p][i] = h[i];
     }
-    EACH(c, HIDDEN / 16) transpose((const words *)chunks[c], quads + 4 * c);
 }
 
-//  Errors below LEAST_ERROR become that or zero, with no bias. Larger ones need no rounding here,
-//  since a product costs no more than a shift.
-static inline void output_layer(network net, const bytes *tops, const words *quads, words lows,
-                                words noise, flight *out) {
-    words offset = {}, wrong = {};
-    EACH(j, HIDDEN / 4) offset = dot(offset, (words){} + BYTE_ZERO * 0x01010101u, quads[j]);
+//  Leaves in `quads[j]` the activities 4j to 4j + 3 of each pattern.
+static inline void activities(const flight *from, words *quads) {
+    EACH(c, HIDDEN / 16) {
+        words rows[4];
+        EACH(p, 4) {
+            const chunk *first = (const chunk *)from->fields[p] + c;
+            rows[p] = (words)activity(chunks(first, 4 * sizeof from->fields[p]));
+        }
+        transpose(rows, quads + 4 * c);
+    }
+}
+
+//  An error is 1 or more where the margin is below the pattern's random `bar`.
+static inline void output_layer(network net, const words (*quads)[HIDDEN / 4], const words *lows,
+                                const int16_t *bars, flight *out) {
+    words offset[ABREAST] = {}, wrong[ABREAST] = {};
+    EACH(j, HIDDEN / 4) EACH(f, ABREAST)
+        offset[f] = dot(offset[f], (words){} + BYTE_ZERO * 0x01010101u, quads[f][j]);
+    shorts excess[ABREAST], bar[ABREAST];
+    EACH(f, ABREAST) excess[f] = paired(offset[f], offset[f]);
+    __builtin_memcpy(bar, bars, sizeof bar);
     EACH(group, (PAIRS + GROUP - 1) / GROUP) {
         int first = group * GROUP, count = PAIRS - first < GROUP ? PAIRS - first : GROUP;
-        words sums[2 * GROUP];
-        EACH(k, 2 * GROUP) sums[k] = negated(offset);
+        words sums[ABREAST][2 * GROUP] = {};
         _Pragma("nounroll") for (int j = 0; j < HIDDEN / 4; j++)
-            EACH(k, 2 * GROUP) if (k < 2 * count)
-                sums[k] = dot(sums[k], spread(tops + (2 * first + k) * ROW, j), quads[j]);
-        EACH(k, GROUP) if (k < count) {
+            EACH(k, 2 * GROUP) if (k < 2 * count) {
+                words weights = spread(net.tops + (2 * first + k) * ROW, j);
+                EACH(f, ABREAST) sums[f][k] = dot(sums[f][k], weights, quads[f][j]);
+            }
+        EACH(k, GROUP) EACH(f, ABREAST) if (k < count) {
             int pair = first + k;
-            shorts bias = (shorts)spread(net.biases, pair) >> __builtin_ctz(256 / BYTE_ONE);
-            shorts h = plus(paired(sums[2 * k], sums[2 * k + 1]), bias);
-            shorts low = (shorts)((unsigned_shorts)lows << (15 - pair));
-            shorts size = shortfall(h, SUM_KNEE) >> 2;
-            size = (size ^ (h ^ low) >> 15) & (2 * ERROR_ONE - 1);  // the wrong side: 2 - size
-            shorts dither = (shorts)((unsigned_shorts)noise + (uint16_t)(pair * 40503));
-            wrong |= (words)((size > (dither & (LEAST_ERROR - 1))) & (int16_t)(1 << pair));
-            out->errors[pair] = with_sign(__builtin_elementwise_max(size, all(LEAST_ERROR)), low);
+            shorts bias = (shorts)spread(net.biases, pair) >> BIAS_BITS;
+            shorts h = paired(sums[f][2 * k], sums[f][2 * k + 1]) - excess[f] + bias;
+            shorts margin = h ^ (shorts)((unsigned_shorts)lows[f] << (15 - pair)) >> 15;
+            wrong[f] |= (words)((margin < bar[f]) & (int16_t)(1 << pair));
+            out[f].margins[pair] = margin;
         }
     }
-    out->wrong = wrong & (((1u << PAIRS) - 1) | ((1u << OUTPUTS / 2) - 1) << 16);
+    EACH(f, ABREAST) out[f].wrong = wrong[f] & (((1u << PAIRS) - 1) | ((1u << OUTPUTS / 2) - 1) << 16);
 }
 
+//  Adds a step, given as its top and bottom bytes, to a row of the first layer.
+static inline void add_step(network net, int eights, const octets *top, const octets *bottom) {
+    octets *row = row_of(net.first, eights), *rest = row_of(net.first_rest, eights);
+    EACH(i, ROW) {
+        octets before = rest[i], after = rest[i] = before + bottom[i];
+        row[i] = plus(row[i], top[i] - (before > after));
+    }
+}
+
+//  A rate times an error, in 256ths, is a factor for `times`.
 static inline void learn(network net, const pattern *taught, const flight *from, int p,
-                         shorts first_rate, shorts second_rate) {
-    shorts v[ROW], back[ROW] = {};
-    EACH(i, ROW) v[i] = from->activities[p][i];
+                         int first_rate, int second_rate) {
+    wide seen[ROW], back[ROW] = {};
+    EACH(i, ROW) {
+        //  An activity of 1 becomes ¼, as `times` reads it.
+        unsigned_shorts both = (unsigned_shorts)activity(from->fields[p][i]);
+        seen[i] = (wide){(shorts)(both << 12), (shorts)(both << 4 & 0xF000)};
+    }
     uint32_t wrong = from->wrong[p];
     do {
         int bit = __builtin_ctz(wrong), pair = bit % 16, unit = 2 * pair + bit / 16;
-        shorts error = all(((const int16_t *)&from->errors[pair])[2 * p + bit / 16]);
-        shorts step = times(error, second_rate), *row = net.second + unit * ROW;
+        int beyond = -((const int16_t *)&from->margins[pair])[2 * p + bit / 16];
+        int size = SUM_ONE + (beyond < 0 ? 0 : beyond > SUM_ONE ? SUM_ONE : beyond);
+        int error = taught->lows >> bit & 1 ? -size : size;
+        int change = (error * second_rate + 128) >> 8;
+        shorts gain = all(error * first_rate >> 8), step = all(change);
         EACH(i, ROW) {
-            back[i] = plus(back[i], times(row[i], error));
-            row[i] = plus(row[i], times(v[i], step));
+            wide *w = net.second + unit * ROW + i;
+            back[i].even = plus(back[i].even, times(w->even, gain));
+            back[i].odd = plus(back[i].odd, times(w->odd, gain));
+            w->even = plus(w->even, times(seen[i].even, step));
+            w->odd = plus(w->odd, times(seen[i].odd, step));
+            refresh(net, unit * ROW + i);
         }
-        net.biases[unit] = plus(all(net.biases[unit]), step)[0];
+        int nudge = (change + (256 >> BIAS_BITS)) >> (9 - BIAS_BITS);
+        net.biases[unit] = plus(all(net.biases[unit]), all(nudge))[0];
     } while (wrong &= wrong - 1);
+
+    octets top[ROW], bottom[ROW];
     EACH(i, ROW) {
-        back[i] = times(times(back[i], ONE - times(v[i], v[i])), first_rate);
-        net.first[i] = plus(net.first[i], back[i]);
+        unsigned_shorts slopes = (unsigned_shorts)slope(from->fields[p][i]);
+        shorts even = times(back[i].even, (shorts)(slopes << 8));
+        shorts odd = times(back[i].odd, (shorts)slopes);
+        top[i] = top_bytes(even, odd);
+        bottom[i] = (octets)((unsigned_shorts)even & 0xFF | (unsigned_shorts)odd << 8);
     }
-    EACH(k, WINDOW) {
-        shorts *row = net.first + taught->rows[k] * ROW;
-        EACH(i, ROW) row[i] = plus(row[i], back[i]);
-    }
+    add_step(net, 0, top, bottom);
+    EACH(k, WINDOW) add_step(net, taught->rows[k], top, bottom);
 }
 
-static void shuffle(int32_t *order, int64_t count, uint64_t state) {
-    for (int64_t n = 0; n < count; n++) {
-        state = state * 6364136223846793005u + 1442695040888963407u;
-        int64_t place = (state >> 32) * (n + 1) >> 32;
-        order[n] = order[place];
-        order[place] = n;
-    }
-}
-
-//  `order` has room for 2 BATCH more than `count`, all of them valid. The rates are η.
-void epoch(shorts *first, shorts *second, int16_t *biases, const pattern *patterns, int32_t *order,
-           int64_t count, uint32_t key, float first_rate, float second_rate) {
-    network net = {first, second, biases};
-    shorts rates[] = {
-        all(first_rate * 32768 * 32768 / ERROR_ONE * FIRST_KNEE / SECOND_KNEE + 0.5f),
-        all(second_rate * 32768 / ERROR_ONE * SECOND_KNEE / KNEE + 0.5f),
+//  The patterns lie shuffled, and an epoch takes them `stride` apart. It is prime to `count`.
+//  `bars` has BARS + 2 BATCH draws of atanh(1 - u), for u uniform in (0, 1). The rates are η.
+void epoch(octets *first, octets *first_rest, wide *second, int16_t *biases, const int16_t *bars,
+           const pattern *patterns, int64_t count, int64_t stride, uint32_t key, float first_rate,
+           float second_rate) {
+    octets tops[2 * PAIRS * ROW];
+    network net = {first, first_rest, second, biases, tops};
+    int rates[] = {
+        first_rate * 32768 * FIRST_ONE / SECOND_ONE * 256 / SUM_ONE,
+        second_rate * 4 * 256 * SECOND_ONE * 256 / SUM_ONE,
     };
-    words noise;
-    EACH(p, WORDS) noise[p] = key * (2 * p + 1) * 2654435761u | 1;
-    shuffle(order, count, key);
+    for (int at = 0; at < 2 * PAIRS * ROW; at++) refresh(net, at);
 
-    for (int64_t n = 0; n < count; n += BATCH) {
-        bytes tops[2 * PAIRS * ROW];
-        for (int i = 0; i < 2 * PAIRS * ROW; i++)
-            tops[i] = narrowed(plus(second[i], all(128)) >> 8) ^ (int8_t)BYTE_ZERO;
-
+    const pattern *coming[BATCH];
+    int64_t place = key % count;
+    for (int64_t n = -BATCH; n < count; n += BATCH) {
         const pattern *batch[BATCH];
-        union { uint32_t each[BATCH]; words whole[BATCH / WORDS]; } lows;
+        __builtin_memcpy(batch, coming, sizeof batch);
         for (int p = 0; p < BATCH; p++) {
-            batch[p] = patterns + order[n + p];
-            lows.each[p] = batch[p]->lows;
-            __builtin_prefetch(patterns + order[n + BATCH + p]);
+            __builtin_prefetch(coming[p] = patterns + place);
+            place += place < count - stride ? stride : stride - count;
         }
+        if (n < 0) continue;
+        union { uint32_t each[BATCH]; words whole[FLIGHTS]; } lows;
+        for (int p = 0; p < BATCH; p++) lows.each[p] = batch[p]->lows;
 
-        flight flights[BATCH / WORDS];
-        words quads[BATCH / WORDS][HIDDEN / 4];
+        flight flights[FLIGHTS];
+        words quads[FLIGHTS][HIDDEN / 4];
+        for (int f = 0; f < FLIGHTS; f++) first_layer(net, batch + f * WORDS, flights + f);
+        for (int f = 0; f < FLIGHTS; f++) activities(flights + f, quads[f]);
+        key = key * 1664525 + 1013904223;
+        const int16_t *drawn = bars + (key >> 16) % BARS;
         uint32_t waiting = 0;
-        for (int f = 0; f < BATCH / WORDS; f++)
-            hidden_layer(net, batch + f * WORDS, flights + f, quads[f]);
-        for (int f = 0; f < BATCH / WORDS; f++) {
-            noise ^= noise << 13, noise ^= noise >> 17, noise ^= noise << 5;
-            output_layer(net, tops, quads[f], lows.whole[f], noise, flights + f);
-            waiting |= nonzero(flights[f].wrong) << f * WORDS;
+        _Pragma("nounroll") for (int f = 0; f < FLIGHTS; f += ABREAST) {
+            output_layer(net, quads + f, lows.whole + f, drawn + f * SHORTS, flights + f);
+            EACH(g, ABREAST) waiting |= nonzero(flights[f + g].wrong) << (f + g) * WORDS;
         }
 
         if (count - n < BATCH) waiting &= (1u << (count - n)) - 1;

@@ -15,6 +15,7 @@ from nlbp_sim.backend import Epoch, State, starting_weights
 from nlbp_sim.generators import shuffle
 from nlbp_sim.network import Network
 from nlbp_sim.patterns import Text
+from nlbp_sim.rule import Rule
 
 from .late_peer import LateC, instruction_sets
 from .native import compile_c, padded
@@ -62,6 +63,8 @@ def whole_run_rates(
 class TunedC:
     """sparse.c, compiled for this network and processor. Hidden units come in sixteens."""
 
+    rule = Rule()
+
     def __init__(self, network: Network, text: Text) -> None:
         _, hidden, outputs = network.sizes
         sizes = {"HIDDEN": hidden, "OUTPUTS": outputs, "WINDOW": text.window}
@@ -95,10 +98,10 @@ def _padded(rows: Any) -> Any:
     return padded(rows, _VECTOR, np.float32)
 
 
-def c_peers(network: Network, text: Text) -> dict[str, TunedC | LateC]:
-    """Every C loop that this processor runs. Each `state` is for a float network of tanh units."""
+def c_peers(network: Network, text: Text, epochs: int = 50) -> dict[str, TunedC | LateC]:
+    """Every C loop that this processor runs. Each `state` is for tanh units, under its `rule`."""
     sets = instruction_sets() if LateC.takes(network) else []
-    late = {f"late C, {name}": LateC(network, text, name) for name in sets}
+    late = {f"late C, {name}": LateC(network, text, name, epochs) for name in sets}
     return {"tuned C": TunedC(network, text), **late}
 
 
