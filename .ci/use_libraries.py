@@ -10,6 +10,7 @@ import numpy as np
 import scipy.io
 import xlsxwriter
 from distributed import Client
+from PIL import Image
 from scipy.io import wavfile
 from typer.testing import CliRunner
 
@@ -53,6 +54,10 @@ run("train --help")
 run("train --data t.csv --target y --backend fixed --epochs 1 --hidden 2 --test 0.2 --out r")
 run("predict r --input t.xlsx --output answers.csv")
 run("export r --onnx r.onnx")
+for shade in 0, 255:
+    Path(f"pictures/{shade}").mkdir(parents=True)
+    Image.new("LA", (6, 6), (shade, 200)).save(f"pictures/{shade}/a.png")
+run("train --data pictures --backend fixed --epochs 1 --hidden 2 --out p")
 NlbpClassifier(2, epochs=1).fit(x, x[:, 0] > 0).predict(x)
 with Client(processes=False, dashboard_address="127.0.0.1:0") as client:
     assert client.submit(abs, -1).result() == 1

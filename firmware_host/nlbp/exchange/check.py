@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nlbp.runs.run import AnyCoding, Run
+from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Reals
@@ -12,6 +12,7 @@ from nlbp_sim.floating import FloatModel
 from nlbp_sim.patterns import Patterns
 
 from .forms import fields_of
+from .inputs import Inputs
 from .original import Original
 from .trace import Traced
 
@@ -26,14 +27,22 @@ def outputs_of(run: Run, patterns: Patterns) -> Reals:
     return model.outputs(patterns)
 
 
+def scores_of(model: Traced, rows: Reals) -> Reals:
+    """The file's, as it has been read."""
+    last, curve = fields_of(model, rows)[-1], model.layers[-1].curve
+    if model.logarithms:
+        last = last - np.logaddexp.reduce(last, axis=1, keepdims=True)
+    elif curve:
+        last = curve(last)
+    unit, scale, shift = model.tail
+    return last[:, unit] * scale + shift
+
+
 class Answers:
     """What the file itself gives for some patterns."""
 
-    def __init__(self, original: Original, patterns: Patterns, coding: AnyCoding) -> None:
-        self._original, self._patterns, rows = original, patterns, patterns.dense()
-        if isinstance(coding, TableCoding):
-            offsets, scales = np.transpose([(part.offset, part.scale) for part in coding.parts])
-            rows = np.divide(rows, scales, out=np.zeros(rows.shape), where=scales != 0) + offsets
+    def __init__(self, original: Original, values: Reals, inputs: Inputs) -> None:
+        self._original, rows = original, inputs.rows(values)
         whole = np.dtype(original.number).kind != "f"
         self._rows = (np.rint(rows) if whole else rows).astype(original.number)
         self._scores = original.scores(self._rows)
@@ -43,17 +52,15 @@ class Answers:
         self._widened = whole
 
     def check_reading(self, model: Traced) -> None:
-        last, curve = fields_of(model, self._rows.astype(np.float64))[-1], model.layers[-1].curve
-        if model.logarithms:
-            last = last - np.logaddexp.reduce(last, axis=1, keepdims=True)
-        elif curve:
-            last = curve(last)
-        unit, scale, shift = model.tail
-        self._check(np.abs(last[:, unit] * scale + shift - self._scores))
+        self._check(np.abs(scores_of(model, self._rows.astype(np.float64)) - self._scores))
 
-    def check_outputs(self, run: Run) -> None:
+    def allow_for_a_border(self) -> None:
+        """Its grey is rounded to a byte."""
+        self._slack *= _HALF_PRECISION_TOLERANCE / _TOLERANCE
+
+    def check_outputs(self, run: Run, patterns: Patterns) -> None:
         """A regression's values, or the activities of an export of our own."""
-        outputs = outputs_of(run, self._patterns)
+        outputs = outputs_of(run, patterns)
         if isinstance(run.coding, TableCoding) and run.coding.regression:
             outputs = run.coding.values(outputs).reshape(self._scores.shape)
         outside = np.isnan(self._scores) & self._original.own

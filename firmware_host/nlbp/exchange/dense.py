@@ -11,7 +11,7 @@ from nlbp_hdl.formats import Reals
 from nlbp_hdl.layers import Dense, Layer, Matrix
 
 from .graph import Graph
-from .trace import INPUTS, Flow, Trace, WeightedSums
+from .trace import BRANCH, INPUTS, Flow, Trace, WeightedSums
 
 OPERATORS: tuple[str, ...] = ("Gemm", "MatMul")
 
@@ -29,10 +29,7 @@ class _Sums(WeightedSums):
     def close(self, trace: Trace, flow: Flow, curve: Curve | None) -> Flow:
         sums, below = _elements(trace, flow), len(trace.model.layers) - 1
         if sums.terms.keys() - {INPUTS} != {below} - {INPUTS}:
-            raise trace.refusal(
-                "works on a branch, and nlbp runs one chain of layers, "
-                "with at most a skip path from the inputs to the outputs"
-            )
+            raise trace.refusal(BRANCH)
         own, *skip = (sums.terms[source] for source in sorted(sums.terms, reverse=True))
         layer = Dense(len(own), curve, takes=own.shape[1:], skip=sum(w.shape[1] for w in skip))
         return trace.append(layer, np.column_stack([sums.biases, own, *skip]), flow.unit.shape)
@@ -50,7 +47,7 @@ def read(trace: Trace) -> Flow:
     flow = None if weights in trace.flows else trace.flows.get(row)
     if flow is None or matrix.shape != (np.prod(shape), flow.unit.size):
         raise trace.refusal("is not a layer of weights over the whole row")
-    sums, beta = _weighed(trace, options.get("alpha", 1) * matrix, flow), options.get("beta", 1)
+    sums, beta = weighed(trace, options.get("alpha", 1) * matrix, flow), options.get("beta", 1)
     for name in filter(None, rest):
         if name in trace.flows:
             return join(trace, [trace.units(sums, shape), trace.flows[name]], [1, beta])
@@ -75,14 +72,16 @@ def _elements(trace: Trace, flow: Flow) -> _Sums:
         rows, factors = np.where(own, unit - first, 0), own * scale
         if isinstance(source, _Sums):
             biases, terms = source.biases[rows], {k: w[rows] for k, w in source.terms.items()}
-        else:
-            assert isinstance(source, int)
+        elif isinstance(source, int) and not trace.model.head:
             biases, terms = 0 * scale, {source: rows[:, None] == np.arange(size)}
+        else:
+            raise trace.refusal(BRANCH)
         total += _Sums(factors * biases, {k: factors[:, None] * w for k, w in terms.items()})
     return total
 
 
-def _weighed(trace: Trace, matrix: Reals, flow: Flow) -> _Sums:
+def weighed(trace: Trace, matrix: Reals, flow: Flow) -> _Sums:
+    """A sum for each of the matrix's rows."""
     unit, scale, shift = flow = flow.reshaped()
     total = _Sums(matrix @ shift, {})
     for (first, size, source), own in trace.groups(flow):
@@ -91,9 +90,10 @@ def _weighed(trace: Trace, matrix: Reals, flow: Flow) -> _Sums:
         if isinstance(source, _Sums):  # two layers with nothing between them are one
             terms = {key: synapses @ term for key, term in source.terms.items()}
             total += _Sums(synapses @ source.biases, terms)
-        else:
-            assert isinstance(source, int)
+        elif isinstance(source, int) and not (source == INPUTS and trace.model.head):
             total += _Sums(np.zeros(len(matrix)), {source: synapses})
+        else:
+            raise trace.refusal(BRANCH)
     return total
 
 

@@ -7,14 +7,17 @@ last layer.
 
 import logging
 from dataclasses import replace
-from math import ceil, log2
+from functools import partial
+from math import ceil, inf, log2
 from pathlib import Path
 
 import numpy as np
 
 from nlbp.data.words.coding import Coding
 from nlbp.runs.run import Run
+from nlbp.settings.data import DataSettings
 from nlbp.tables import TableCoding
+from nlbp.tables.pixels import Pixels
 from nlbp.tables.series import pieces
 from nlbp_hdl.curves import LOGIT, SOFTMAX, Curve
 from nlbp_hdl.formats import Formats, Reals
@@ -23,8 +26,9 @@ from nlbp_sim.curves import LOGISTIC, TANH
 from nlbp_sim.network import Network
 from nlbp_sim.patterns import Patterns
 
-from .check import Answers, outputs_of
+from .check import Answers, outputs_of, scores_of
 from .forms import fields_of
+from .inputs import fold_inputs, inputs_for, normalised
 from .original import Original
 from .rescale import best_of, rescaled
 from .trace import Traced
@@ -32,6 +36,11 @@ from .trace import Traced
 log = logging.getLogger(__name__)
 
 _CALIBRATION_PATTERNS = 2000
+#: With convolutions, rows are taken for so many products: to choose among scalings, and to find
+#: the units' ranges. ONNX's evaluator is slower still.
+_SAMPLE_WORK, _RANGE_WORK, _LEAST_PATTERNS, _CHECKED_PATTERNS = 3e8, 4e9, 128, 24
+#: The chance of a wrong label. Without it, the surest scores would always seem the best.
+_DOUBT = 1e-3
 #: The share of rows whose class must be regained, for the scores to be scaled down.
 _WORTH_SCALING = 0.005
 _MOST_HALVINGS = 12
@@ -52,14 +61,32 @@ def folded_run(
     order: list[int],
     formats: Formats,
     floating: bool,
+    settings: DataSettings,
 ) -> Run:
-    """`order` has the file's output for each of a table's classes. `model` is used up."""
-    sample = patterns.sample(_CALIBRATION_PATTERNS)
-    answers, threshold = Answers(original, sample, coding), _threshold(model)
-    answers.check_reading(model)
+    """`order` has the file's output for each of a table's classes. `model` is used up.
+
+    The run's coding may put a border round images, which `patterns` then lack.
+    """
     curve, table = model.layers[-1].curve, coding if isinstance(coding, TableCoding) else None
-    if table:
-        _unscale_inputs(model, table)
+    checked = sample = patterns.sample(_CALIBRATION_PATTERNS)
+    if model.head:
+        products = sum(layer.products for layer in model.layers)
+        sample, patterns = (
+            each.sample(max(int(work / products), _LEAST_PATTERNS))
+            for each, work in ((sample, _SAMPLE_WORK), (patterns, _RANGE_WORK))
+        )
+        checked = sample.sample(_CHECKED_PATTERNS)
+    inputs, pixels = inputs_for(original, model, coding), table.pixels if table else None
+    if table and pixels:
+        loss = partial(_loss, model, table, order, sample)
+        inputs = normalised(original, model, inputs, pixels, settings, sample.dense(), loss)
+    answers, threshold = Answers(original, checked.dense(), inputs), _threshold(model)
+    answers.check_reading(model)
+    pixels = fold_inputs(original.path, model, inputs, pixels)
+    if table and pixels and pixels.border:
+        coding = table = table.model_copy(update={"pixels": pixels})
+        checked, sample, patterns = (framed(each, pixels) for each in (checked, sample, patterns))
+        answers.allow_for_a_border()
     if regression := bool(table and table.regression):
         assert table
         last = _quantities(model, table)
@@ -76,17 +103,18 @@ def folded_run(
     rows = (piece.dense() for piece in pieces(patterns, widest))
     model = rescaled(model, rows, sample.dense(), formats, classes=not regression)
     run = Run(
-        Network.of(coding.inputs, model.layers),
+        Network.of(model.layers[0].takes, model.layers),
         coding,
         _state(model),
         formats=formats,
         floating=floating,
     )
     if regression:
-        answers.check_outputs(replace(run, floating=True))
+        answers.check_outputs(replace(run, floating=True), checked)
     elif table:
+        classes = best_of(fields_of(model, checked.dense())[-1])
+        answers.check_classes(np.array(order)[classes], threshold)
         sums = fields_of(model, sample.dense())[-1]
-        answers.check_classes(np.array(order)[best_of(sums)], threshold)
         return _with_fitting_scores(original.path, run, model, sample, sums)
     return run
 
@@ -106,12 +134,27 @@ def _threshold(model: Traced) -> float:
     return float((np.log(middle) if model.logarithms else middle) * scale[0] + shift[0])
 
 
-def _unscale_inputs(model: Traced, coding: TableCoding) -> None:
-    offsets, scales = np.transpose([(part.offset, part.scale) for part in coding.parts])
-    for weights in [model.weights[0], *[model.weights[-1]] * bool(model.layers[-1].skip)]:
-        synapses = weights[:, -len(scales) :]
-        weights[:, 0] += synapses @ offsets
-        synapses *= np.divide(1, scales, out=0 * scales, where=scales != 0)
+def framed(patterns: Patterns, pixels: Pixels) -> Patterns:
+    return replace(patterns, inputs=pixels.width, values=pixels.framed(patterns.values))
+
+
+def _loss(
+    model: Traced, coding: TableCoding, order: list[int], sample: Patterns, rows: Reals
+) -> float:
+    """The file's, if it is given `rows` for the sample."""
+    assert sample.targets is not None
+    if coding.regression:
+        wanted = coding.values(sample.targets).reshape(len(rows), -1)
+        return float(np.mean((scores_of(model, rows) - wanted) ** 2))
+    sums = fields_of(replace(model, weights=[*model.weights[:-1], _classes(model, order)]), rows)[
+        -1
+    ]
+    sums = np.hstack([0 * sums, sums]) if sums.shape[1] == 1 else sums
+    costs = np.logaddexp.reduce(sums, axis=1, keepdims=True) - sums
+    loss = (
+        costs[np.arange(len(rows)), coding.classes(sample.targets)].mean() + _DOUBT * costs.mean()
+    )
+    return float(loss) if np.isfinite(loss) else inf
 
 
 def _quantities(model: Traced, coding: TableCoding) -> Reals:

@@ -21,7 +21,10 @@ class Form(Protocol):
         """What `trace.node` gives: `WeightedSums` that wait for their curve, or a whole layer."""
 
     def fields(self, layer: Layer, weights: Reals, below: Reals, inputs: Reals) -> Reals:
-        """h for many rows, from the layer below and the network's inputs."""
+        """h for many rows, from the layer below and the network's inputs.
+
+        It is (rows, units), or (rows, places, units) if V is the mean over some places.
+        """
 
     def write(self, graph: Graph, layer: Layer, matrices: list[Matrix], below: str) -> str:
         """Add its nodes, and name its activities."""
@@ -42,6 +45,8 @@ def forms_by_operator() -> dict[str, Form]:
 def fields_of(model: Traced, rows: Reals, formats: Formats | None = None) -> list[Reals]:
     """Each layer's. With `formats`, weights are rounded and activities come from a table."""
     fields, below = [], rows
+    if head := model.head:
+        below = rows[:, head.unit] * head.scale + head.shift
     for layer, weights in zip(model.layers, model.weights, strict=True):
         held = formats.weight.decode(formats.weight.encode(weights)) if formats else weights
         fields.append(below := form_of(layer.kind).fields(layer, held, below, rows))
@@ -49,4 +54,5 @@ def fields_of(model: Traced, rows: Reals, formats: Formats | None = None) -> lis
             step = 2 * formats.signal.reach / formats.table_size
             below = (np.floor(below / step) + 0.5) * step
         below = layer.curve(below) if layer.curve else below
+        below = below.mean(axis=1) if below.ndim > 2 else below
     return fields

@@ -185,7 +185,7 @@ class Original:
                 if (weights := self._constants.get(node.input[1])) and weights.dims:
                     sizes[-1] = weights.dims[-1 if self.options(node).get("transB") else 0]
                 break
-        elif len(sizes) > 1 and sizes[0] > 1 and sizes[-1] > 1 and self._takes_one(sizes[1:]):
+        elif len(sizes) > 1 and sizes[0] > 1 and self._takes_one(sizes[1:]):
             self._unbatch(sizes[0])
             sizes[0] = 1
         return tuple(max(size, 1) for size in sizes)
@@ -202,9 +202,11 @@ class Original:
 
     def _takes_one(self, row: list[int]) -> bool:
         """Whether the first layer fits a row without the first axis."""
-        first = next((node for node in self.nodes if node.op_type in ("Gemm", "MatMul")), None)
+        first = next((n for n in self.nodes if n.op_type in ("Conv", "Gemm", "MatMul")), None)
+        if first and first.op_type == "Conv":
+            return True
         weights = first and self._constants.get(first.input[1])
-        return not weights or math.prod(row) in weights.dims
+        return math.prod(row) > 1 and (math.prod(row) in weights.dims if weights else row[-1] > 1)
 
     def _feeds(self, row: Reals) -> dict[str, Any]:
         ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])

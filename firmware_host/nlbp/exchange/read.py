@@ -4,6 +4,7 @@ import numpy as np
 
 from nlbp_hdl.errors import NlbpError
 
+from .conv import POOLS, Kernels
 from .dense import join
 from .forms import forms_by_operator
 from .graph import NAMED_CURVES
@@ -21,6 +22,7 @@ RESHAPINGS = (
     "CastLike",
     "Dropout",
     "Flatten",
+    "Pad",
     "Reshape",
     "Squeeze",
     "Unsqueeze",
@@ -57,6 +59,8 @@ def read_network(original: Original) -> Traced:
     if not all(np.isfinite(each).all() for each in (*model.weights, *model.tail)):
         raise NlbpError(f"{path} has a weight that is not a finite number")
     *hidden, last = model.layers
+    if last.shares_weights:
+        raise NlbpError(f"{path} ends in a convolution, and nlbp's last layer is a dense one")
     if any(layer.softmax for layer in hidden):
         raise NlbpError(f"{path}: a hidden layer ends in a softmax, which only the outputs can")
     if any(layer.skip for layer in hidden):
@@ -73,6 +77,8 @@ def _step(trace: Trace) -> Flow | None:
     if not (flows := [trace.flows[name] for name in used if name in trace.flows]):
         return None
     if kind in LAYERS:
+        if kind not in POOLS:
+            _close_kernels(trace)
         return LAYERS[kind].read(trace)
     if len(flows) > 1 and kind in _JOINS:
         joined = join(trace, flows, [1, *[_JOINS[kind]] * (len(flows) - 1)])
@@ -86,6 +92,14 @@ def _step(trace: Trace) -> Flow | None:
         else _reshaped
     )  # fmt: skip
     return step(trace, flows[0])
+
+
+def _close_kernels(trace: Trace) -> None:
+    """A convolution that has no curve before the next layer gets a straight one."""
+    for name in trace.flows.keys() & trace.node.input:
+        *_, (group, _) = trace.groups(flow := trace.flows[name])
+        if isinstance(group.source, Kernels):
+            trace.flows[name] = group.source.close(trace, flow, Rectifier(1).unbounded)
 
 
 def _finish(trace: Trace) -> None:
@@ -147,6 +161,8 @@ def _reshaped(trace: Trace, flow: Flow) -> Flow:
     before, after = (trace.tensors[name].dtype for name in (node.input[0], node.output[0]))
     if node.input[0] not in trace.flows:
         raise trace.refusal("takes its shape from the row's values")
+    if node.op_type == "Pad" and trace.shape != flow.unit.shape:
+        raise trace.refusal("is padding of its own, and nlbp takes only that of a Conv, in zeros")
     if after != before and after.kind != "f":
         raise trace.refusal(f"to {after} rounds the numbers, and nlbp cannot")
     if node.op_type == "Dropout" and len(node.input) > 2 and trace.tensors.get(node.input[2]):

@@ -66,7 +66,7 @@ class Rectifier:
 
 
 class _Span(NamedTuple):
-    """Of each field in a layer."""
+    """Of each unit's or channel's fields in a layer."""
 
     lowest: Reals
     highest: Reals
@@ -99,7 +99,9 @@ def rescaled(
             excess = spans[at].excess(room, rectifier.depth(stretch)) / share
             excess = np.maximum(excess, stretch * np.abs(into).max(axis=1) / limit)
             into *= stretch / excess[:, None]
-            out[:, 1 : 1 + len(excess)] *= excess
+            # The channels come last, and each has one scale for all its places.
+            seen = layers[at + 1].matrices(at + 1)[0].columns - 1
+            out[:, 1 : 1 + seen] *= np.resize(excess, seen)
             layers[at] = replace(layers[at], curve=curves[rectifier])
         return replace(model, layers=layers, weights=weights)
 
@@ -139,6 +141,7 @@ def _spans(model: Traced, pieces: Iterable[Reals]) -> list[_Span]:
     spans = [_Span(np.full(len(w), np.inf), np.full(len(w), -np.inf)) for w in model.weights]
     for rows in pieces:
         for span, fields in zip(spans, fields_of(model, rows), strict=True):
+            fields = fields.reshape(-1, len(span.lowest))
             np.minimum(span.lowest, fields.min(axis=0), out=span.lowest)
             np.maximum(span.highest, fields.max(axis=0), out=span.highest)
     return spans

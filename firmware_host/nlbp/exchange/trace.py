@@ -21,6 +21,10 @@ from .original import Original
 
 #: In the place of a layer's index, as in `Matrix.source`.
 INPUTS = -1
+BRANCH = (
+    "works on a branch, and nlbp runs one chain of layers, "
+    "with at most a skip path from the inputs to the outputs"
+)
 
 
 class Flow(NamedTuple):
@@ -49,6 +53,8 @@ class Traced:
     #: The file's outputs, from the last layer's activities, or from their `logarithms`.
     tail: Flow = field(default_factory=lambda: Flow.plain((0,)))
     logarithms: bool = False
+    #: A first convolution's inputs, with the channels last, from the file's.
+    head: Flow | None = None
 
 
 class WeightedSums(ABC):
@@ -100,6 +106,10 @@ class Trace:
         """Those that `flow` draws on, the oldest first, and which of its elements do so."""
         for group in self._groups:
             if (own := (flow.unit >= group.first) & (flow.unit < group.first + group.size)).any():
+                # A pool has since changed the layer.
+                layers, source = self.model.layers, group.source
+                if isinstance(source, int) and source >= 0 and layers[source].units != group.size:
+                    raise self.refusal(BRANCH)
                 yield group, own
 
     def units(self, source: WeightedSums | int, shape: tuple[int, ...]) -> Flow:

@@ -1,6 +1,7 @@
 """A trained network as an ONNX graph that computes what `nlbp predict` does."""
 
 import json
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ from nlbp.runs.files import load_run
 from nlbp.runs.run import Run
 from nlbp.tables import TableCoding
 from nlbp.tables.coding import INPUT_RANGE
+from nlbp.tables.pixels import WHITE, Pixels
 from nlbp_hdl.errors import NlbpError
+from nlbp_sim.patterns import PIXEL_LEVELS
 
 from .forms import form_of
 from .graph import Graph
@@ -27,10 +30,11 @@ def export_onnx(
 ) -> Path:
     """Write a graph from `inputs` to `outputs`, both doubles with a row per pattern.
 
-    A table's numbers go in as they are, and its categories one-hot. The model's metadata names
-    the inputs, the targets and the classes. A regression's outputs are in the targets' own units,
-    and NaN where `predict` gives none. `count_outside` adds the output `outside`: how many of a
-    row's inputs were clipped. Only `overwrite` replaces a file that is not an earlier export.
+    A table's numbers go in as they are, and its categories one-hot. Images have the channels last.
+    The model's metadata names the inputs, the targets and the classes. A regression's outputs are
+    in the targets' own units, and NaN where `predict` gives none. `count_outside` adds the output
+    `outside`: how many of a row's inputs were clipped. Only `overwrite` replaces a file that is
+    not an earlier export.
     """
     run = run if isinstance(run, Run) else load_run(run)
     write_outputs([onnx_file(run, Path(path), count_outside)], overwrite)
@@ -44,15 +48,21 @@ def onnx_file(run: Run, path: Path, count_outside: bool) -> Output:
     def count(marks: str) -> str:
         return graph.total(graph.cast(node("Not", marks), "INT64"))
 
+    takes: tuple[int, ...] = network.sizes[:1]
     if isinstance(coding, TableCoding):
-        parts = coding.parts
-        offsets, scales = [part.offset for part in parts], [part.scale for part in parts]
-        about = {"inputs": [part.name for part in parts], "classes": list(coding.labels)}
-        about["targets"] = coding.target_columns
-        scaled = node("Mul", node("Sub", value, offsets), scales)
-        value = node("Clip", scaled, *INPUT_RANGE)
+        about = {"classes": list(coding.labels), "targets": coding.target_columns}
+        if pixels := coding.pixels:
+            takes, (scaled, value) = pixels.shape, _pixels(graph, pixels)
+        else:
+            parts = coding.parts
+            offsets, scales = [part.offset for part in parts], [part.scale for part in parts]
+            about = {"inputs": [part.name for part in parts]} | about
+            scaled = node("Mul", node("Sub", value, offsets), scales)
+            value = node("Clip", scaled, *INPUT_RANGE)
         if count_outside or coding.regression:
             clipped = count(node("Equal", value, scaled))
+        if pixels and pixels.border:
+            value = _framed(graph, pixels, value)
         value = graph.cast(graph.cast(value, "FLOAT"), "DOUBLE")  # patterns are kept as floats
     elif count_outside:
         raise NlbpError("--count-outside is for a network of a table")
@@ -78,14 +88,14 @@ def onnx_file(run: Run, path: Path, count_outside: bool) -> Output:
     helper, types = graph.onnx.helper, graph.onnx.TensorProto
     graph.nodes.append(helper.make_node("Identity", [value], ["outputs"]))
     ends = [
-        ("inputs", types.DOUBLE, network.sizes[0]),
-        ("outputs", types.DOUBLE, network.sizes[-1]),
+        ("inputs", types.DOUBLE, takes),
+        ("outputs", types.DOUBLE, network.sizes[-1:]),
     ]
     if count_outside:
         graph.nodes.append(helper.make_node("Identity", [clipped], ["outside"]))
-        ends.append(("outside", types.INT64, 1))
+        ends.append(("outside", types.INT64, (1,)))
     inputs, *outputs = (
-        helper.make_tensor_value_info(name, kind, ["patterns", width]) for name, kind, width in ends
+        helper.make_tensor_value_info(name, kind, ["patterns", *row]) for name, kind, row in ends
     )
     model = helper.make_model(
         helper.make_graph(graph.nodes, "nlbp", [inputs], outputs, graph.constants),
@@ -96,3 +106,23 @@ def onnx_file(run: Run, path: Path, count_outside: bool) -> Output:
     metadata = {**about, PRODUCER: description(run)}
     helper.set_model_props(model, {key: json.dumps(each) for key, each in metadata.items()})
     return Output(path, model.SerializeToString(), _ONNX)
+
+
+def _pixels(graph: Graph, pixels: Pixels) -> tuple[str, str]:
+    """Flat rows of inputs, before and after they are clipped."""
+    levels = graph.node("Mul", graph.node("Flatten", "inputs"), WHITE / pixels.white)
+    scaled = graph.node(
+        "Div", graph.node("Round", levels) if pixels.rounded else levels, PIXEL_LEVELS
+    )
+    ends = (0, WHITE / PIXEL_LEVELS) if pixels.rounded else INPUT_RANGE
+    return scaled, graph.node("Clip", scaled, *ends)
+
+
+def _framed(graph: Graph, pixels: Pixels, rows: str) -> str:
+    count = prod(pixels.shape)
+    places, fill = np.full(pixels.width, count), pixels.framed(np.zeros((1, count)))[0]
+    pixels.unframed(places)[:] = np.arange(count).reshape(pixels.shape)
+    longer = graph.node("Pad", rows, graph.constant([0, 0, 0, 1], kind=np.int64))
+    return graph.node(
+        "Add", graph.node("Gather", longer, graph.constant(places, kind=np.int64), axis=1), fill
+    )

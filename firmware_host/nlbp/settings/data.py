@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from .fields import Columns, Count, Folded, Listed, column_names, number_or_path, option
+from .fields import Columns, Count, Folded, Listed, Positive, column_names, number_or_path, option
 from .groups import Seeded, Shaped
 from .reading import ReadingSettings
 
@@ -29,7 +29,10 @@ class DataSettings(Shaped, Seeded, ReadingSettings):
     """What is learned, and what is held out."""
 
     data: Path | None = option(
-        "Data", "FILE", "A lexicon, or with --target a table.", shown="the embedded lexicon"
+        "Data",
+        "FILE|FOLDER",
+        "A lexicon, images, or with --target a table.",
+        shown="the embedded lexicon",
     )
     words: Annotated[Count | Path | None, BeforeValidator(number_or_path)] = option(
         "Data", "FILE|N", "A word list, or the first N words.", shown="all; 1000 without --data"
@@ -80,6 +83,15 @@ class DataSettings(Shaped, Seeded, ReadingSettings):
         Annotated[tuple[str, ...], Listed, BeforeValidator(column_names), Field(min_length=2)]
         | None
     ) = option("Tables", "A,B[,C…]", "The classes of --from's ONNX file, in its outputs' order.")
+    pixel_max: Positive | None = option(
+        "Images", "V", "White, as --from's ONNX file takes it: 1 or 255.", shown="what suits it"
+    )
+    pixel_mean: Annotated[tuple[float, ...], Listed, Field(min_length=1)] | None = option(
+        "Images", "M[,M…]", "What is then taken from each channel for it."
+    )
+    pixel_std: Annotated[tuple[Positive, ...], Listed, Field(min_length=1)] | None = option(
+        "Images", "S[,S…]", "What each channel is then divided by."
+    )
     series: bool = option("Tables", "", "The rows are in time order.", False)
     ahead: int | None = option(
         "Tables", "K", "A series' target lies K rows after its window's last.", shown="0"

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 #: The headings of `nlbp train --help`, in order.
 PANELS = (
-    *("Data", "Tables", "Network", "Learning", "Monitor"),
+    *("Data", "Tables", "Images", "Network", "Learning", "Monitor"),
     *("Hardware", "Analog neurons", "Run folder"),
 )
 BUILT_IN_RULES = "nlbp", "backprop"

@@ -78,7 +78,7 @@ class Settings(
             (("line_search", "stop_gradient"), self.batch == "all", "--batch all"),
             (("window",), not self.target or self.series or self.from_, "--series, for a table"),
             (("ahead", "shuffle"), self.series or self.from_, "--series"),
-            (("classes",), self.imports, "--from FILE.onnx"),
+            (("classes", "pixel_max", "pixel_mean", "pixel_std"), self.imports, "--from FILE.onnx"),
             (
                 ("activation_columns", "activation_mapping"),
                 any(isinstance(each, Path) for each in self.activations),

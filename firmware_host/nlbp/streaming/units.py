@@ -77,7 +77,7 @@ class Units:
         self._coding = coding
         self._input_names, self._target_names = coding.input_columns, coding.target_columns
         scaled = [column for column in coding.columns if isinstance(column, Scaled)]
-        numeric = len(scaled) == len(coding.columns)
+        numeric = len(scaled) == len(coding.columns) and not coding.order
         self._inputs = _Numbers("rows", scaled, INPUT_RANGE) if numeric else None
         self._targets = None
         if coding.regression:

@@ -70,6 +70,8 @@ class TableCoding(BaseModel):
     #: The inputs: a table's columns, or else an image.
     columns: tuple[_Coded, ...]
     pixels: Pixels | None = None
+    #: Each input's place among `columns`, if that is not its own. They are then all numbers.
+    order: tuple[int, ...] = ()
     target: _Coded
     #: The targets for a class's absence and presence.
     low: float = -1.0
@@ -88,6 +90,8 @@ class TableCoding(BaseModel):
     def _has_inputs(self) -> Self:
         if bool(self.columns) == bool(self.pixels):
             raise ValueError("the inputs are either columns or an image")
+        if self.order and sorted(self.order) != list(range(len(self.columns))):
+            raise ValueError("the order must have each column once")
         return self
 
     @classmethod
@@ -146,6 +150,10 @@ class TableCoding(BaseModel):
         return sum(column.width for column in self.columns)
 
     @property
+    def _in_order(self) -> Sequence[Scaled | Categories]:
+        return [self.columns[place] for place in self.order] or self.columns
+
+    @property
     def input_columns(self) -> list[str]:
         return [column.name for column in self.columns]
 
@@ -173,7 +181,7 @@ class TableCoding(BaseModel):
             if isinstance(column, Scaled)
             else CodedInput(column.name, label, lag, 0.0, 1.0)
             for lag in reversed(range(window))
-            for column in self.columns
+            for column in self._in_order
             for label in getattr(column, "labels", [None])
         ]
 
@@ -219,7 +227,7 @@ class TableCoding(BaseModel):
         values = np.zeros(shape, dtype=np.float32)
         indices = np.zeros(shape, dtype=np.int32) if sparse else None
         starts = accumulate((column.width for column in self.columns), initial=0)
-        for place, (column, start) in enumerate(zip(self.columns, starts, strict=False)):
+        for place, (column, start) in enumerate(zip(self._in_order, starts, strict=False)):
             rows: Any = slice(None)
             index: Any = start
             value: Any = 1.0

@@ -129,7 +129,7 @@ def train_on(
             "seconds": time.perf_counter() - started,
         }
         if folder:
-            plots = _plots(plan, hardware.backend, history, confusion, running)
+            plots = _plots(plan, run, hardware.backend, history, confusion, running)
             folder.finish(run, history, summary, plots)
     return Result(run, history, summary | {"out": folder and str(folder.path)}, samples)
 
@@ -174,6 +174,7 @@ def _folder(plan: Plan, settings: FolderSettings) -> AbstractContextManager[RunF
 
 def _plots(
     plan: Plan,
+    run: Run,
     backend: str,
     history: list[Record],
     confusion: Confusion | None,
@@ -183,16 +184,22 @@ def _plots(
     from nlbp.runs.plot import learning_curves
 
     from .pictures import confusion_plot, curve_plot, running_plot
+    from .sheets import kernels_plot, mistakes_plot
 
-    network, coding = plan.run.network, plan.run.coding
-    plots = {run_names.PLOT: learning_curves(history, f"{network.topology} on {backend}")}
-    if confusion:
+    network, coding = run.network, run.coding
+    plots = {
+        run_names.PLOT: learning_curves(history, f"{network.topology} on {backend}"),
+        run_names.KERNELS: kernels_plot(run),
+    }
+    if confusion and isinstance(coding, TableCoding):
         plots[run_names.CONFUSION] = confusion_plot(confusion)
+        judged = plan.data.test or plan.data.train
+        plots[run_names.MISTAKES] = mistakes_plot(coding, judged.patterns, confusion)
     if isinstance(network.activation, SampledCurve) and network.activation.measurement:
         plots[run_names.CURVE] = curve_plot(network.activation)
     if running.epochs and isinstance(coding, TableCoding):
         plots[run_names.RUNNING] = running_plot(coding, running.epochs)
-    return plots
+    return {name: plot for name, plot in plots.items() if plot}
 
 
 def _summarise(
