@@ -61,6 +61,10 @@ class Numbers:
     def midpoint(self) -> Any:
         return self._signal(self.network.midpoint)
 
+    @cached_property
+    def _release(self) -> Any:
+        return self._signal(1 - self.rule.momentum)
+
     @property
     def nudged_output(self) -> bool:
         return self.rule.cost == "squared" and self.layers[-1].has_table
@@ -120,7 +124,7 @@ class Numbers:
             stochastic=rule.rounding == "stochastic",
             pending=rule.pending,
             batch=batch,
-            release=self._signal(1 - rule.momentum),
+            release=self._release,
             lazy=rule.momentum > 0 and rule.batch == 1 and not self.layers[0].shares_weights,
         )
 
@@ -175,7 +179,7 @@ class Quantiser(Numbers):
         slopes = [curve.slope(fields)] if self.rule.kind == "backprop" else []
         return entry.encode([activities, *slopes])
 
-    @property
+    @cached_property
     def tables(self) -> dict[int, Integers]:
         """Those of the layers that have one."""
         curves = (layer.curve if layer.has_table else None for layer in self.layers)

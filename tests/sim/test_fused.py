@@ -67,7 +67,7 @@ def random_case(shape, seed):
         forward_bits=forward,
         activity_bits=(activity,),
     )
-    most = np.array([3.9 * lambda_, 0.9 / (1 << activity)]) if wild else np.array([0.05, 0.02])
+    most = np.array([1.99 * lambda_, 0.9 / (1 << activity)]) if wild else np.array([0.05, 0.02])
     rates = most * random.choice([0, 0.13, 0.5, 1], (3, 2))
     reach = formats.weight.reach * (1.2 if wild else 0.1)
     start = State([random.uniform(-reach, reach, it.shape) for it in network.topology.matrices])

@@ -17,6 +17,7 @@ from . import equaliser
 Job = Callable[[Path], dict[str, Any]]
 
 _PIPELINE = {"engine": "pipeline", "board": "ulx3s-85f"}
+_NARROW = {"narrow": True, "delay": (28, 11), "error_levels": (0, 2)}
 
 
 def _random() -> np.random.Generator:
@@ -125,6 +126,7 @@ def nettalk_jobs(corpus: Path) -> dict[str, Job]:
         "nettalk": lambda _: common,
         "nettalk-8-bits": lambda _: common | {"weight_bits": 8},
         "nettalk-pipeline": lambda _: common | _PIPELINE,
+        "nettalk-narrow": lambda _: common | _NARROW,
         "nettalk-held-out": lambda _: whole | {"test": 2000, "window": 11, "outputs": "one-hot"},
     }
 

@@ -29,6 +29,8 @@ _AMPLE_PATTERNS = 128
 START = 0.5
 #: A layer between two hidden ones starts wide enough to pass its signals on undiminished.
 _MIDDLE_START = 1.5
+#: A narrow network's first fields start with a spread of 1, so that they use all its few V.
+_NARROW_START = sqrt(3)
 #: Rate × patterns in flight × `Spread.peak`, for the last layer and for those below.
 _LAST_IN_FLIGHT, _HIDDEN_IN_FLIGHT = 0.3, 6.0
 #: A class's error is bounded, and soon small, so its steps can gather further.
@@ -139,6 +141,7 @@ def _for_classes(job: Job) -> Iterator[LayerChoice]:
     *hidden, last = (network.topology.fan_in(at) for at in range(len(network.layers)))
     # A narrow weight cannot hold a fine first layer, so the outputs take more of the work.
     shift = 2.0 if job.run.formats.weight_bits < 10 else 1.0
+    narrow = job.run.rule.narrow and bool(hidden)
     for index, inputs in enumerate(hidden):
         if index:
             yield LayerChoice(1.5 / inputs, 0.15 / inputs, _MIDDLE_START / sqrt(inputs))
@@ -147,10 +150,14 @@ def _for_classes(job: Job) -> Iterator[LayerChoice]:
             rate = min(0.65 * power**0.23 * job.length**-0.18, 2.5) / _with_own(job, power) / shift
             # In a very long run, a fast first layer drives its weights to their limits.
             rate *= min(_LONG / job.length, 1) ** 0.8
-            yield LayerChoice(rate, rate / 7, 1.2 / sqrt(inputs))
+            start = _NARROW_START / sqrt(power) if narrow else 1.2 / sqrt(inputs)
+            yield LayerChoice(rate, rate / 7, start)
     rate = shift * (1 / 81 * (81 / last) ** 0.7 if hidden else 1 / power)
     rate /= 1 + network.skip * rate * power
-    yield LayerChoice(rate, rate / 20, START / sqrt(last))
+    # A narrow copy moves only in whole steps, which a short run must go on making to its end.
+    fall = _within(2.5 * sqrt(job.length), 10, 20) if narrow else 20
+    # Hidden units that start wide repeat each other less, so fewer steps in flight add up.
+    yield LayerChoice(rate, rate / fall, START / sqrt(last), 2 if narrow else 1)
 
 
 def _for_quantities(job: Job) -> Iterator[LayerChoice]:

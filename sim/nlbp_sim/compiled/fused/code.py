@@ -203,8 +203,15 @@ class Code:
         even, odd = (products.shuffled(range(first, x.lanes, 2)) for first in (0, 1))
         return even + odd
 
-    def share_of(self, x: Value, share: Value) -> Value:
-        """x × share / 2¹⁵, rounded. The share lies strictly between −2¹⁵ and 2¹⁵."""
-        if self._avx2:
-            return x.called("llvm.x86.avx2.pmul.hr.sw", x.value.type, x.like(share))
-        return (x.to(32) * share).rounded(15).to(16)
+    def scaled(self, x: Value, by: Value, bits: int) -> Value:
+        """x × `by` / 2^bits, rounded. `by` and x × 2^(15 − bits) must be below 2¹⁵ in size."""
+        if self._avx2 and bits <= 15:
+            return (x << 15 - bits).called("llvm.x86.avx2.pmul.hr.sw", x.value.type, x.like(by))
+        return (x.to(32) * by).rounded(bits).to(16)
+
+    def packed(self, x: Value) -> Value:
+        """As bytes. Told only that, LLVM would make bytes of every term of a sum."""
+        if not self._avx2:
+            return x.to(8)
+        low, high = (x.shuffled(range(first, first + 8)) for first in (0, 8))
+        return low.called("llvm.x86.sse2.packuswb.128", kind(8, 16), high)

@@ -77,11 +77,13 @@ class FusedEpochs:
         """None if its rates are too high for 16 bits. Nothing has changed then."""
         first, last = self._numbers.learning(epoch.etas, 1).layers
         gain, rate, step = first.gain, last.rate.code, self._numbers.formats.step
-        if gain.code >= step.one or first.rate.code >> 16 or rate * self._shape.one >= SMALL_CHANGE:
+        if (
+            gain.code >= step.one
+            or first.rate.code > SIGNAL.highest
+            or rate * self._shape.one >= SMALL_CHANGE
+        ):
             return None
-        small = (SMALL_CHANGE - 1 << self._shape.update_shift) // max(first.rate.code, 1)
-        rates = gain.alternates, gain.code, first.rate.code, rate, min(small, SIGNAL.highest)
-        self._of_epoch[:] = epoch.noise_key, *rates
+        self._of_epoch[:] = epoch.noise_key, gain.alternates, gain.code, first.rate.code, rate
         self._arrays["order"][:] = shuffle(epoch.order_key, self._count)
         self._loop(self._arguments)
         counters = dict(zip(self._counted, self._arrays["counters"].tolist(), strict=True))

@@ -9,7 +9,7 @@ from nlbp_hdl.formats import NOISE_BITS
 from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, XORSHIFT
 
 from .code import Array, Code, Value, Variable
-from .shape import LANES, ROW_UNIT, SIGNAL, TOP, Shape, Split, padded
+from .shape import LANES, ROW_UNIT, SIGNAL, SMALL_CHANGE, TOP, Shape, Split, padded
 
 #: The loop's arguments, in order: arrays, each with the bits of its elements, and then numbers.
 ARRAYS = {
@@ -20,11 +20,11 @@ ARRAYS = {
 }
 NUMBERS = (
     *("inputs", "midpoint", "first_delay", "last_delay", "early_mask", "late_mask"),
-    *("count", "noise_key", "alternates", "gain", "first_rate", "last_rate", "small_delta"),
+    *("count", "noise_key", "alternates", "gain", "first_rate", "last_rate"),
 )
 COUNTERS = "squared_error", "all_right", "sum", "nudge", "weight"
 #: The order is shuffled, so patterns are fetched so far ahead.
-_AHEAD = 6
+_AHEAD = 4
 #: The last layer's forward sum takes so many inputs of so many outputs from each vector.
 _INPUTS, _OUTPUTS = 8, 4
 _WORD = 0xFFFF_FFFF
@@ -82,12 +82,14 @@ class Loop:
             rest = self.scratch["remainders"].load(at, LANES)
             fields, beyond = _saturated(reduce(add, terms), self._step_bits, rest)
             clipped.append(self._of_units(at, beyond, 0))
-            # V + 1 is never negative. It rises by a step at each edge, and by two in the middle.
-            passed = [(fields > edge).to(16) for edge in self.edges]
-            shown = self._of_units(at, -reduce(add, [*passed, passed[shape.one - 1]]), shape.one)
-            slot["fields"][at], slot["shown"][at] = fields, shown
-            self.scratch["shown"].of(8)[at] = shown
+            slot["fields"][at] = fields
+            self.scratch["shown"].of(8)[at] = self.code.packed(self._shown(at, fields))
         self._count(self.sums, clipped)
+
+    def _shown(self, at: int, fields: Value) -> Value:
+        """Narrow V + 1, which rises from 0 by a step at each edge, and by two in the middle."""
+        passed, one = [(fields > edge).to(16) for edge in self.edges], self.shape.one
+        return self._of_units(at, -reduce(add, [*passed, passed[one - 1]]), one)
 
     def _forward_last(self, pattern: Value) -> None:
         code, shape, copies = self.code, self.shape, self.scratch["by_input"].of(8)
@@ -142,7 +144,10 @@ class Loop:
         sign = -((draw >> 31) & self.numbers["alternates"]) | 1
         late["sign"][0] = found.differs(0).choose(sign, 0)
         with code.when(found.differs(0)):
-            shown = [slot["shown"].load(at, LANES) - shape.one for at in self.starts]
+            fields = [slot["fields"].load(at, LANES) for at in self.starts]
+            shown = [
+                self._shown(*pair) - shape.one for pair in zip(self.starts, fields, strict=True)
+            ]
             steps = [(abs(each) * rate).rounded(shape.activity_bits - 1) for each in shown]
             signs = [each.clipped(-1, 1) for each in shown]
             sums = [Variable(code.zeros(16, LANES)) for _ in self.starts]
@@ -171,7 +176,9 @@ class Loop:
     def _update_last(self, output: Value, changes: Vectors, of_bias: Value) -> None:
         shape, weight = self.shape, self.shape.formats.weight
         row = self._last_row(output)
-        with self.code.when(self._step([row], changes, shape.last), likely=False):
+        pairs = zip(self.starts, changes, strict=True)
+        beyond = [_step([row], at, change, shape.stride, shape.last) for at, change in pairs]
+        with self.code.when(_any(beyond), likely=False):
             self._limit(row, [each.like(0).to(32) for each in changes], shape.last)
         biases = self.arrays["last_biases"]
         exact = biases[output] + of_bias
@@ -200,7 +207,7 @@ class Loop:
         shape, gain, clipped, beyond = self.shape, self.numbers["gain"] * sign, [], []
         for at, total in zip(self.starts, sums, strict=True):
             error, over = _saturated(self._of_units(at, total, 0), shape.backward_shift, 0)
-            error = self.code.share_of(error, gain << 15 - shape.formats.step.fraction)
+            error = self.code.scaled(error, gain << 15 - shape.formats.step.fraction, 15)
             field = fields.load(at, LANES)
             nudged = field.saturating_sum(error)
             clipped.append(over)
@@ -210,40 +217,31 @@ class Loop:
         self._count(self.nudges, beyond)
 
     def _learn_first(self, pattern: Value) -> None:
+        """What a large δ or a weight at its limit needs is made up for afterwards."""
         code, shape, slot = self.code, self.shape, self._slot("late", pattern)
-        sign = slot["sign"][0]
+        sign, deltas, made = slot["sign"][0], self.scratch["deltas"], self.scratch["made"]
         with code.when(sign.differs(0)):
-            rate, record, deltas = self.numbers["first_rate"] * sign, self._record(pattern), []
+            rate, record = self.numbers["first_rate"] * sign, self._record(pattern)
+            rows = [self._named_row(record[place]) for place in range(shape.ones + 1)]
+            most, faults = SMALL_CHANGE >> max(15 - shape.update_shift, 0), []
             for at in self.starts:
                 (nudged,), (still,) = (
                     self._look_up("first_table", slot[name] + at, min(LANES, shape.hidden - at))
                     for name in ("nudged", "still")
                 )
-                deltas.append(nudged - still)  # eq. 24
-
-            def changes(rate: Value) -> list[Value]:
-                return [(each.to(32) * rate).rounded(shape.update_shift) for each in deltas]
-
-            largest = reduce(Value.at_least, map(abs, deltas))
-            large = (largest > self.numbers["small_delta"]).flags().differs(0)
-            small = [each.to(16) for each in changes(large.choose(rate.like(0), rate))]
-            rows = [self._named_row(record[place]) for place in range(shape.ones + 1)]
-            with code.when(self._step(rows, small, shape.first) | large, likely=False):
-                rest = changes(large.choose(rate, 0))
+                deltas[at] = delta = nudged - still  # eq. 24
+                small = delta.clipped(1 - most, most - 1)
+                made[at] = change = code.scaled(small, rate, shape.update_shift)
+                faults += [small ^ delta, _step(rows, at, change, shape.stride, shape.first)]
+            with code.when(_any(faults), likely=False):
+                rest = [
+                    (deltas.load(at, LANES).to(32) * rate).rounded(shape.update_shift)
+                    - made.load(at, LANES)
+                    for at in self.starts
+                ]
                 with code.each(len(rows)) as place:
                     self._limit(self._named_row(record[place]), rest, shape.first)
             self._copy_biases()
-
-    def _step(self, rows: Sequence[Array], changes: Vectors, split: Split) -> Value:
-        """Adds small changes to each row. Returns whether a weight has left its range."""
-        stride, seen = self.shape.stride, []
-        for row in rows:
-            for at, change in zip(self.starts, changes, strict=True):
-                fine = row.load(stride + at, LANES) + change
-                row[stride + at] = fine & (1 << split.fine_bits) - 1
-                row[at] = coarse = row.load(at, LANES) + (fine >> split.fine_bits)
-                seen.append(coarse)
-        return (reduce(or_, seen) & -1 << split.coarse_bits).differs(0).flags().differs(0)
 
     def _limit(self, row: Array, changes: Vectors, split: Split) -> None:
         """Adds changes of any size, and saturates."""
@@ -344,6 +342,21 @@ def _place(output: Number) -> tuple[Number, Number]:
     """Its vector of copies, and its quarter of that. Sums are gathered with no shuffle from one
     half of a vector to the other, and this undoes the order in which that leaves them."""
     return output >> 2 & -2 | output >> 1 & 1, output >> 1 & 2 | output & 1
+
+
+def _step(rows: Sequence[Array], at: int, change: Value, stride: int, split: Split) -> Value:
+    """Adds a small change to each row. The result is not zero where a weight left its range."""
+    seen = []
+    for row in rows:
+        fine = row.load(stride + at, LANES) + change
+        row[stride + at] = fine & (1 << split.fine_bits) - 1
+        row[at] = coarse = row.load(at, LANES) + (fine >> split.fine_bits)
+        seen.append(coarse)
+    return reduce(or_, seen) & -1 << split.coarse_bits
+
+
+def _any(vectors: Vectors) -> Value:
+    return reduce(or_, vectors).differs(0).flags().differs(0)
 
 
 def _saturated(steps: Value, bits: int, rest: Value | int) -> tuple[Value, Value]:

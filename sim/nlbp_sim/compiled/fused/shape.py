@@ -150,13 +150,16 @@ class Shape:
             # From one step of a pattern's forward sums to the next.
             shown=self.stride,
             indices=4 * outputs,
+            # The hidden δ, and the changes that were made for them.
+            deltas=row,
+            made=row,
         )
 
     @cached_property
     def early(self) -> dict[str, int]:
         """A pattern that waits for the last layer's update."""
         row = 2 * self.stride
-        return _places(head=16, errors=2 * padded(self.outputs), fields=row, shown=row)
+        return _places(head=16, errors=2 * padded(self.outputs), fields=row)
 
     @cached_property
     def late(self) -> dict[str, int]:
