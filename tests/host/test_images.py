@@ -70,7 +70,7 @@ def lone_files():
         "data": save_idx("images", X.reshape(len(X), -1) / 255, 0x0D),
         "targets": save_idx("labels.gz", Y, 0x0C),
         "test": save_idx("more", TEST_X),
-        "test_targets": saved(joined([["y"], *TEST_Y[:, None].tolist()])),
+        "test_targets": saved(joined([["id", "label"], *enumerate(TEST_Y.tolist())])),
         "shape": "16,20",
     }
 
@@ -220,6 +220,12 @@ FAULTS = [
     (lambda: idx() | {"series": True}, lambda: None, "--series is not for images"),
     (lambda: npz(lambda x: np.where(x == 7, np.nan, x)), lambda: None, "row 0: .* not a finite"),
     (lambda: npz(label=lambda y: y[1:]), lambda: None, "has 60 .* has 59"),
+    (lambda: csv(["label", "id", *PIXELS[1:]]), lambda: None, "319 columns"),
+    (
+        npz,
+        lambda: saved(Path("d.npz").read_bytes()[:99] + Path("d.npz").read_bytes()[109:], "d.npz"),
+        "d.npz is not a NumPy",
+    ),
     (lambda: csv([]), lambda: None, "321 columns .* --target"),
     (
         lambda: csv(["label", *PIXELS], lambda n, y, p: [y, 2550 if n == 4 else 0, *p[1:]]),
@@ -292,6 +298,12 @@ def test_a_dense_network_shows_its_weights_and_mistakes():
     assert {"kernels.png", "mistakes.png"} <= {each.name for each in Path("r").iterdir()}
     assert json.loads(Path("r/config.json").read_text())["coding"]["pixels"]["white"] == 255
     assert "_WIDTH 20" in network_header("net", found.run, 1, False)
+
+
+def test_the_gateware_learns_the_same_bits_from_pixels():
+    np.savez("d.npz", **dict(zip("xy", strokes(12), strict=True)))
+    found = cli.train("--data", "d.npz", "--hidden", 4, "--epochs", 2, backend="rtl")
+    assert (found["image_shape"], found["equals_golden_model"]) == ([8, 8, 1], True)
 
 
 def test_estimate_and_sweep():

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from nlbp_hdl.errors import NlbpError
 
 #: So many numbers are held at once.
 PIECE = 1 << 18
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError),
+    *(ValueError, TypeError, SyntaxError, TokenError),
+)
 #: Reads a file up to its numbers. Gives their shape and type, and whether columns come first.
 Header = Callable[[IO[bytes]], tuple[tuple[int, ...], np.dtype[Any], bool]]
 
@@ -61,20 +66,25 @@ def gathered(pieces: Iterator[NDArray[Any]], shape: tuple[int, ...], dtype: Any)
     return whole
 
 
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except NlbpError:
+        raise
+    except _DAMAGE as error:
+        reason = str(error)[:100]
+        raise NlbpError(f"{path} is not a NumPy file of numbers or strings: {reason}") from None
+
+
 def numpy_blocks(path: Path) -> dict[str, Block]:
     """The arrays of an NPZ file by their names, or that of an NPY file with no name."""
 
     @contextmanager
     def opened(member: str) -> Iterator[IO[bytes]]:
-        try:
-            if member:
-                with zipfile.ZipFile(path) as archive, archive.open(member) as file:
-                    yield file
-            else:
-                with path.open("rb") as file:
-                    yield file
-        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError) as error:
-            raise NlbpError(f"{path} is not a NumPy file of numbers or strings: {error}") from None
+        with path.open("rb") as raw, _naming_damage(path):
+            with zipfile.ZipFile(raw).open(member) if member else raw as file:
+                yield file
 
     def header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any], bool]:
         read = (
@@ -91,6 +101,6 @@ def numpy_blocks(path: Path) -> dict[str, Block]:
             return {"": block("")}
     if not zipfile.is_zipfile(path):
         return {}
-    with zipfile.ZipFile(path) as archive:
+    with _naming_damage(path), zipfile.ZipFile(path) as archive:
         members = [name for name in archive.namelist() if name.endswith(".npy")]
     return {member.removesuffix(".npy"): block(member) for member in members}

@@ -31,7 +31,7 @@ class Row(NamedTuple):
     @classmethod
     def of(cls, number: int, *cells: str) -> "Row":
         filled = [cell.strip() for cell in cells]
-        while filled and not filled[-1]:
+        while len(filled) > 1 and not filled[-1]:
             filled.pop()
         return cls(number, filled)
 

@@ -66,7 +66,12 @@ def _targets(table: DataTable, settings: DataSettings, coding: TableCoding | Non
         return list(map(table.find, coding.target_columns))
     if settings.target and not settings.targets:
         return table.select(settings.target)
-    return list(dict.fromkeys(filter(None, map(table.lookup, _LABELS))))[:1]
+    return usual_labels(table)
+
+
+def usual_labels(table: DataTable) -> list[str]:
+    """The column that has one of their usual names, if any."""
+    return [*filter(None, map(table.lookup, _LABELS))][:1]
 
 
 def _pixel_columns(
@@ -86,6 +91,8 @@ def _pixel_columns(
             keys = [in_order(name) for name in found[0]]
             # With two numbers in a name, only the file knows which is the row.
             return sorted(found[0], key=in_order) if len(keys[0]) == 3 else found[0]
+        # Another column must not make up for a pixel that is lacking.
+        names = next((each for each in families.values() if 2 * len(each) > size), names)
     if len(names) != size:
         remedy = "Name its labels with --target, and other columns with --ignore"
         raise NlbpError(

@@ -29,6 +29,7 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_sim.curves import Curve
 from nlbp_sim.patterns import Patterns
 
+from .flat import usual_labels
 from .reading import held_out_path, read_stack, wanted_shape
 from .scale import Span, encoded, fitted
 from .stack import Stack
@@ -166,7 +167,9 @@ def _labelled(
     if second:
         reading = dict(settings.only(ReadingSettings))
         labels = read_table(second, **reading)
-        table, targets = with_targets(table, labels, settings, coding, settings.group)
+        # Kaggle's files of labels also have an ID.
+        chosen = settings.model_copy(update={"target": settings.target or usual_labels(labels)})
+        table, targets = with_targets(table, labels, chosen, coding, settings.group)
     elif settings.target and not stack.columns and table.columns:
         targets = table.select(settings.target)
     if not targets:
