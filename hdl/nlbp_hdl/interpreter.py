@@ -41,7 +41,10 @@ class Interpreter(wiring.Component):
         super().__init__(PORTS)
 
     def _parts(self) -> tuple[Any, Any, Any]:
-        """The engine, a front end that takes `words`, and one that takes `symbols`."""
+        """The engine, a front end that takes `words`, and one that takes `symbols`.
+
+        The first front end may have `flags` of its own for the identity.
+        """
         raise NotImplementedError
 
     def _feed(self, m: Module, core: Any, values: Any, windows: Any, from_values: Value) -> None:
@@ -59,9 +62,8 @@ class Interpreter(wiring.Component):
         core, values, windows = self._parts()
         m.submodules.core, m.submodules.values, m.submodules.windows = core, values, windows
         m.submodules.result_bytes = results = ResultBytes(self._formats.step.width)
-        m.submodules.status_bytes = status = StatusBytes(
-            self._identity, self._flags, self._is_large
-        )
+        flags = self._flags | getattr(values, "flags", 0)
+        m.submodules.status_bytes = status = StatusBytes(self._identity, flags, self._is_large)
         wiring.connect(m, core.results, results.results)
         wiring.connect(m, results.o, wiring.flipped(self.o))
 
@@ -85,7 +87,7 @@ class Interpreter(wiring.Component):
         m.d.sync += self.busy.eq(core.busy & ~core.starved | ~results.idle & ~core.busy | replaying)
         idle, unsettled = ~core.busy & results.idle, self._unsettled
         quiet = register(m, idle if unsettled is None else idle & ~unsettled, "quiet")
-        if self._flags:
+        if flags:
             m.d.comb += status.more.eq(register(m, header.address[0], "more"))
 
         # Decoded as the header arrives, since the opcode is its first byte.

@@ -58,9 +58,21 @@ class Packing(IntEnum):
     #: A series' windows overlap.
     STRIDE = 2
     LAST_WORD = 3
+    #: A pipeline's `Carriage`.
+    CARRIAGE = 4
     #: Two words for each field.
     FIELDS = 1024
     DICTIONARY = 2048
+
+
+class Carriage(IntEnum):
+    """How VALUES carries a pipeline's patterns."""
+
+    WORDS = 0
+    #: Two inputs to a word, the earlier one below. Each is a byte, in 256ths.
+    PIXELS = 1
+    #: With the mode `keeps`: packed rows that go on to the engine, and not into the store.
+    PACKED = 2
 
 
 #: The bits of the mode, lowest first: VALUES gives packed rows to keep; REPLAY gives those rows
@@ -177,6 +189,8 @@ _IDENTITY = struct.Struct("<B" + "".join(IDENTITY.values()))
 IDENTITY_BYTES = _IDENTITY.size
 #: Asked with the address 1, a core that keeps rows sets this bit in the first byte of its reply.
 KEEPS_ROWS = 0x80
+#: And so does a pipeline that knows every `Carriage`.
+CARRIES = 0x80
 
 #: Results wider than 16 bits are followed, four at a time, by a byte of their top two bits.
 RESULTS_PER_GROUP = 4

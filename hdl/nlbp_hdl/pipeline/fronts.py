@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..protocol import LETTER, Region
+from ..protocol import CARRIES, LETTER, Carriage, Packing, Region
 from ..shared.bus import Load, host_register, loads
 from ..shared.registers import register
 from .beats import beats, input_lane, target_lane
@@ -36,6 +36,13 @@ def has_targets(m: Module, load: data.View) -> Signal:
     return register(m, host_register(m, load, "targets") != 0, "labelled")
 
 
+def is_carriage(m: Module, load: data.View, carriage: Carriage) -> Signal:
+    chosen = Signal(name=f"carries_{carriage.name.lower()}")
+    with m.If(loads(load, Region.PACKING) & (load.address == Packing.CARRIAGE)):
+        m.d.sync += chosen.eq(load.word[:2] == carriage)
+    return chosen
+
+
 class Drain(wiring.Component):
     """Stands in for the front end that a pipeline lacks, so that a stray command cannot hang it."""
 
@@ -50,7 +57,12 @@ class Drain(wiring.Component):
 
 
 class ValueFront(wiring.Component):
-    """A pattern is a word for each input, then for each output unless there are no `targets`."""
+    """A pattern is a word for each input, then for each output unless there are no `targets`.
+
+    With the carriage `PIXELS`, a word has two inputs, or the last of an odd number.
+    """
+
+    flags = CARRIES
 
     def __init__(self, config: PipelineConfig) -> None:
         self._config = config
@@ -60,29 +72,39 @@ class ValueFront(wiring.Component):
         m = Module()
         first, last = self._config.layers[0], self._config.layers[-1]
         in_targets = Signal()
-        inputs_end = self._gather(m, self.inputs, ~in_targets, first.inputs, first.column_folds)
+        pixels = is_carriage(m, self.load, Carriage.PIXELS)
+        inputs_end = self._gather(
+            m, self.inputs, ~in_targets, first.inputs, first.column_folds, pixels
+        )
         targets_end = self._gather(m, self.targets, in_targets, last.units, last.beats)
         labelled = has_targets(m, self.load)
         with m.If(inputs_end | targets_end):
             m.d.sync += in_targets.eq(inputs_end & labelled)
         return m
 
-    def _gather(self, m: Module, sink: Any, turn: Value, count: int, beat_count: int) -> Value:
-        """Shifts `count` words into beats, then zeros to fill them. Returns when it has done so."""
+    def _gather(
+        self, m: Module, sink: Any, turn: Value, count: int, beat_count: int, pixels: Any = None
+    ) -> Value:
+        """Shifts `count` values into beats, then zeros to fill them. Returns when it has."""
         lanes, padding = len(sink.payload), Signal()
         shifts = turn & ~sink.valid & (padding | self.words.valid)
         lane = Counter(m, "lane", lanes, shifts)
         ends = Counter(m, "beat", beat_count, lane.wraps).wraps
-        words_end = Counter(m, "word", count, shifts & ~padding).wraps
+        place = Counter(m, "place", count, shifts & ~padding)
+        value, is_spent = self.words.payload, Const(1)
+        if pixels is not None:
+            is_second, shift = place.value[:1].any(), self._config.formats.signal.fraction - 8
+            pixel = Mux(is_second, value[8:], value[:8]).shift_left(shift)
+            value, is_spent = Mux(pixels, pixel, value), ~pixels | is_second | place.last
         with m.If(turn):
-            m.d.comb += self.words.ready.eq(~sink.valid & ~padding)
+            m.d.comb += self.words.ready.eq(~sink.valid & ~padding & is_spent)
         m.d.sync += [
-            padding.eq((padding | words_end) & ~ends),
+            padding.eq((padding | place.wraps) & ~ends),
             sink.valid.eq(lane.wraps | sink.valid & ~sink.ready),
         ]
         beat = Signal(16 * lanes, reset_less=True)
         with m.If(shifts):
-            m.d.sync += beat.eq(Cat(beat[16:], Mux(padding, 0, self.words.payload)))
+            m.d.sync += beat.eq(Cat(beat[16:], Mux(padding, 0, value)))
         m.d.comb += sink.payload.eq(beat)
         return ends
 

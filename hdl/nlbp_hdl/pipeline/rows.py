@@ -6,6 +6,7 @@ from amaranth import Module, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..protocol import Carriage
 from ..shared.memories import ResultQueue
 from ..shared.packing import PackedFront
 from ..shared.registers import delayed, echo, register
@@ -13,14 +14,18 @@ from ..shared.shuffle import Places
 from ..shared.store import Store
 from .config import PipelineConfig
 from .counting import Counter, times
-from .fronts import ValueFront, beat_ports, has_targets
+from .fronts import ValueFront, beat_ports, has_targets, is_carriage
 
 
 class RowFront(wiring.Component):
     """A `ValueFront` that can keep packed rows, and after `start` replay `count` of them.
 
+    With the carriage `PACKED`, the rows that it would keep go on at once.
+
     working: it is at work, and not held up.
     """
+
+    flags = ValueFront.flags
 
     def __init__(self, config: PipelineConfig) -> None:
         self._config = config
@@ -56,6 +61,8 @@ class RowFront(wiring.Component):
             self.working.eq(places.working | packed.working),
         ]
 
+        passes = is_carriage(m, self.load, Carriage.PACKED)
+        keeps = register(m, mode.keeps & ~passes, "keeps")
         beats = config.row_beats
         stores = {
             name: Store(len(getattr(self, name).payload.as_value()), config.kept_rows * count)
@@ -70,9 +77,9 @@ class RowFront(wiring.Component):
             asks = wanted[name] & (beat.value < beats[name])
             _ask(m, store, asks, times(queue.o.payload, beats[name]), beat.value)
             given, taken = getattr(front, name), getattr(self, name)
-            store.append(m, given.payload, given.valid & mode.keeps, packed.restart)
-            m.d.comb += [given.ready.eq(mode.keeps | taken.ready), store.o.ready.eq(taken.ready)]
-            m.d.comb += taken.valid.eq(store.o.valid | given.valid & ~mode.keeps)
+            store.append(m, given.payload, given.valid & keeps, packed.restart)
+            m.d.comb += [given.ready.eq(keeps | taken.ready), store.o.ready.eq(taken.ready)]
+            m.d.comb += taken.valid.eq(store.o.valid | given.valid & ~keeps)
             with m.If(mode.rows):
                 m.d.comb += taken.payload.eq(store.o.payload.word)
             with m.Else():

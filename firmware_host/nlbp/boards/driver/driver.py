@@ -12,6 +12,7 @@ from nlbp_sim.backend import Epoch, EpochReport, State
 from nlbp_sim.generators import FIELD_KEY, from_stream, key, shuffle, to_stream, xorshift
 from nlbp_sim.patterns import Data, Text
 
+from ..engines.packing import PackedRows
 from .chip import Chip
 from .chip_stream import ChipStream, ReplayedStream
 from .feeds import Feed, inputs_of
@@ -26,6 +27,8 @@ class Driver(Chip):
 
     #: The state that came with an epoch's report, after so many RUNs.
     _early: tuple[int, State] | None = None
+    #: The patterns that were last streamed, which take a while to pack.
+    _streamed: tuple[Data, PackedRows | None] | None = None
 
     def draw(self, seed: int, bounds: Sequence[float]) -> None:
         self.finish_stream()
@@ -131,7 +134,11 @@ class Driver(Chip):
         if len(data) > MOST_PATTERNS:
             raise NlbpError(f"an epoch has at most {MOST_PATTERNS:,} patterns, not {len(data):,}")
         feed = self._feed(data, self.network.sizes[-1])
-        feed.store()
+        if not feed.store():
+            if not self._streamed or self._streamed[0] is not data:
+                self._streamed = data, feed.packed_rows()
+            if rows := self._streamed[1]:
+                feed.stream_packed(rows)
         self.commands.ask_report()
         return feed
 

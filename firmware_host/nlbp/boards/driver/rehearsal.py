@@ -7,8 +7,8 @@ from amaranth.utils import ceil_log2
 
 from nlbp.boards.link.hosts import TICK, Host
 from nlbp_hdl.boards import Board
-from nlbp_hdl.pipeline.config import folds
-from nlbp_hdl.protocol import HEADER, Opcode
+from nlbp_hdl.pipeline.config import PipelineConfig, folds
+from nlbp_hdl.protocol import CARRIES, HEADER, Carriage, Opcode, Packing, Region
 
 from ..engines import engine_of
 from ..engines.commands import Commands
@@ -16,6 +16,8 @@ from ..engines.durations import Duration
 
 #: The cycles in which a device takes or gives a byte, by whether its CRC is a quick one.
 _BYTE_CYCLES = {False: 11, True: 4}
+#: The cycles in which it unpacks a value.
+_UNPACKING_CYCLES = 2
 #: A link opens with two exchanges, unless it takes the first command along.
 _OPENING_BYTES = 1, 1
 _FEEDS = Opcode.VALUES, Opcode.WINDOWS, Opcode.WEIGHTS
@@ -55,12 +57,17 @@ class Rehearsal:
         if opcode == Opcode.RUN:
             run = self._engine.duration(self.commands, count, address, self._tries)
             self.cycles += run.working
+            if run.takes_patterns and self.commands.carriage == Carriage.PACKED:
+                values = self.commands.word(Region.PACKING, Packing.LAST_FIELD) + 1
+                run = run._replace(whole=max(run.whole, _UNPACKING_CYCLES * values * count))
         elif opcode in (Opcode.REPLAY, Opcode.VALUES, Opcode.WINDOWS):
             replayed = count * (opcode == Opcode.REPLAY)
             self._tries = (1 << ceil_log2(replayed)) / replayed if replayed else 0.0
         self._unsent.append(_Command(opcode, len(data), run))
         if opcode == Opcode.IDENTIFY:
             self._identity = self._engine.identity(more=address == 1)
+            if address == 1 and isinstance(self._engine.config, PipelineConfig):
+                self._identity = bytes([self._identity[0] ^ CARRIES]) + self._identity[1:]
             self._await(len(self._identity))
 
     def read(self, count: int) -> bytes:

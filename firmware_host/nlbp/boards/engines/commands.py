@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from nlbp_hdl.formats import Integers
 from nlbp_hdl.own_rule import OWN_RULE_VERSION, read_rule_identity
 from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.identity import read_pipeline_identity
-from nlbp_hdl.protocol import HEADER, REGISTERS, Opcode, Packing, Region
+from nlbp_hdl.protocol import HEADER, REGISTERS, Carriage, Opcode, Packing, Region
 
 from .packing import Packed
 
@@ -38,6 +39,7 @@ class Commands:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self._written = {region: np.full(1 << 16, _UNKNOWN) for region in Region}
+        self._identity = bytearray()
         self.config = self._identify()
         #: The rows that the chip holds.
         self.kept: Packed | None = None
@@ -45,10 +47,8 @@ class Commands:
         self.runs = 0
 
     def _identify(self) -> CoreConfig | PipelineConfig:
-        reply = bytearray()
-
         def read(count: int) -> bytes:
-            reply.extend(data := self.channel.read(count))
+            self._identity.extend(data := self.channel.read(count))
             return data
 
         self.send(Opcode.IDENTIFY)
@@ -60,10 +60,27 @@ class Commands:
         protocol.check_version(version[0])
         core = protocol.parse_identity(version + read(protocol.IDENTITY_BYTES - 1))
         if core.letters:
-            self.send(Opcode.IDENTIFY, address=1)
-            flags = self.channel.read(len(reply))[0] ^ reply[0]
-            core = replace(core, keeps_rows=bool(flags & protocol.KEEPS_ROWS))
+            core = replace(core, keeps_rows=bool(self._flags() & protocol.KEEPS_ROWS))
         return replace(core, rule=rule)
+
+    def _flags(self) -> int:
+        self.send(Opcode.IDENTIFY, address=1)
+        return self.channel.read(len(self._identity))[0] ^ self._identity[0]
+
+    @cached_property
+    def carries(self) -> bool:
+        """Whether it knows every `Carriage`. No reply may be due when this is first asked."""
+        config = self.config
+        is_for_numbers = isinstance(config, PipelineConfig) and not config.alphabet
+        return is_for_numbers and bool(self._flags() & protocol.CARRIES)
+
+    @property
+    def carriage(self) -> Carriage:
+        return Carriage(self.word(Region.PACKING, Packing.CARRIAGE))
+
+    def set_carriage(self, carriage: Carriage) -> None:
+        if carriage != self.carriage:
+            self.write(Region.PACKING, {Packing.CARRIAGE: carriage})
 
     def send(
         self,
@@ -129,13 +146,24 @@ class Commands:
     def keep_rows(self, packed: Packed) -> None:
         if packed == self.kept:
             return
-        # Rows take the text's place, and a field's two words must be written together.
-        self._written[Region.TEXT][:] = self._written[Region.PACKING][:] = _UNKNOWN
-        self.kept = None
-        self.write(Region.PACKING, packed.settings)
-        self.set_mode(keeps=True)
+        self.set_carriage(Carriage.WORDS)
+        self.unpack(packed.settings)
         self.send(Opcode.VALUES, len(packed.payload) // 2, packed.payload)
         self.kept = packed
+
+    def unpack(self, settings: Mapping[int, int]) -> None:
+        """From now on VALUES carries rows that are packed in this way."""
+        # Rows take the text's place, and a field's two words must be written together.
+        self._written[Region.TEXT][:] = _UNKNOWN
+        self._written[Region.PACKING][Packing.FIELDS : Packing.DICTIONARY] = _UNKNOWN
+        self.kept = None
+        self.write(Region.PACKING, settings)
+        self.restart_unpacking()
+
+    def restart_unpacking(self) -> None:
+        """The next packed word begins a group and a row."""
+        self._written[Region.PACKING][Packing.MODE] = _UNKNOWN
+        self.set_mode(keeps=True)
 
     def run(self, count: int = 1, entry: int = 0) -> None:
         self.runs += 1

@@ -1,7 +1,7 @@
 """Packs a table's words into the bits that they need, as `nlbp_hdl.shared.packing` unpacks them."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from nlbp_hdl.protocol import (
 )
 
 Words = NDArray[np.int16]
+_TOP_PLACES = 1 << (PACKED_BITS - 16) * np.arange(WORDS_PER_GROUP, dtype=np.uint32)
 
 
 class PackedField(NamedTuple):
@@ -47,13 +48,30 @@ class Packed(NamedTuple):
     size: int
 
 
+class PackedRows(NamedTuple):
+    """Patterns that can be streamed in any order."""
+
+    settings: dict[int, int]
+    #: A row of packed words for each.
+    rows: NDArray[np.uint32]
+
+    def payload(self, chosen: Integers | slice = slice(None)) -> bytes:
+        """In the link's words: before each group, one that has their top bits."""
+        packed = self.rows[chosen].ravel()
+        groups = np.pad(packed, (0, -len(packed) % WORDS_PER_GROUP)).reshape(-1, WORDS_PER_GROUP)
+        sent = np.empty((len(groups), 1 + WORDS_PER_GROUP), "<u2")
+        sent[:, 0], sent[:, 1:] = (groups >> 16) @ _TOP_PLACES, groups
+        return sent.ravel()[: len(packed) + len(groups)].tobytes()
+
+
 def pack(words: Words, inputs: int, overlapping: bool) -> Packed | None:
     """`words` has a row for each pattern: its `inputs` words, then its targets.
 
     With `overlapping`, a series' windows share their rows. None means too many columns.
     """
     ways = [(words, inputs, 1), *(_as_series(words, inputs) if overlapping else ())]
-    return next(filter(None, (_pack(*way) for way in reversed(ways))), None)
+    found = next(filter(None, (pack_rows(*way) for way in reversed(ways))), None)
+    return found and Packed(found.settings, found.payload(), found.rows.size)
 
 
 def _as_series(words: Words, inputs: int) -> Iterator[tuple[Words, int, int]]:
@@ -69,7 +87,7 @@ def _as_series(words: Words, inputs: int) -> Iterator[tuple[Words, int, int]]:
             return
 
 
-def _pack(steps: Words, inputs: int, window: int) -> Packed | None:
+def pack_rows(steps: Words, inputs: int, window: int = 1) -> PackedRows | None:
     if steps.shape[1] > MOST_FIELDS:
         return None
     distinct = [np.unique(column) for column in steps.T]
@@ -105,7 +123,7 @@ def _pack(steps: Words, inputs: int, window: int) -> Packed | None:
     }
     settings |= dict(enumerate(halves, Packing.FIELDS))
     settings |= dict(enumerate(dictionary, Packing.DICTIONARY))
-    return Packed(settings, _grouped(np.column_stack(row).ravel()), len(steps) * len(row))
+    return PackedRows(settings, np.stack(row, axis=1, dtype=np.uint32, casting="unsafe"))
 
 
 def _dictionary(distinct: list[Words], rows: int) -> tuple[dict[bytes, int], list[int]]:
@@ -125,11 +143,3 @@ def _dictionary(distinct: list[Words], rows: int) -> tuple[dict[bytes, int], lis
             starts[key] = len(words)
             words += values.tolist()
     return starts, words
-
-
-def _grouped(packed: NDArray[Any]) -> bytes:
-    """In the link's words: before each group, one that has their top bits."""
-    groups = np.pad(packed, (0, -len(packed) % WORDS_PER_GROUP)).reshape(-1, WORDS_PER_GROUP)
-    tops = (groups >> 16 << (PACKED_BITS - 16) * np.arange(WORDS_PER_GROUP)).sum(axis=1)
-    sent = np.column_stack([tops, groups & 0xFFFF]).ravel()
-    return sent[: len(packed) + len(groups)].astype("<u2").tobytes()
