@@ -11,6 +11,7 @@ from nlbp_hdl.job import SHUFFLE_ROUNDS
 from nlbp_hdl.pipeline.config import PipelineConfig, folds
 from nlbp_hdl.pipeline.delays import round_trips, slowed
 from nlbp_hdl.pipeline.steward import holders
+from nlbp_hdl.pipeline.weights import WIDEST_SPACING
 from nlbp_hdl.program.schedule import cycles
 from nlbp_hdl.protocol import Packing, Region, Task
 
@@ -53,8 +54,9 @@ def of_program(
 
 def of_task(config: PipelineConfig, task: Task, patterns: int, tries: float) -> Duration:
     if task in (Task.DRAW, Task.WRITE, Task.READ):
-        each = sum(holder.weights * holder.pace for holder in holders(config))
-        return Duration(0, each, replies=task == Task.READ)
+        reads = task == Task.READ
+        each = sum(it.weights * (it.pace if reads else WIDEST_SPACING) for it in holders(config))
+        return Duration(0, each, replies=reads)
     filling = sum(round_trips(config)) * (task in (Task.TRAIN, Task.FINISH))
     if task == Task.FINISH:
         return Duration(filling, filling)
