@@ -38,7 +38,9 @@ def is_spare(layer: LayerConfig, beat: Value, lane: int) -> Any:
 
 
 def input_lane(layer: LayerConfig) -> Shape:
-    return unsigned(LETTER["letter"]) if layer.alphabet else shape(layer.activity)
+    if layer.alphabet:
+        return unsigned(LETTER["letter"])
+    return unsigned(layer.input_bits) if layer.input_bits else shape(layer.activity)
 
 
 def level_layout(levels: int) -> data.StructLayout:
@@ -61,7 +63,7 @@ def change_lane(formats: Formats) -> Shape:
 
 
 def sum_lane(layer: LayerConfig) -> Shape:
-    whole = layer.formats.weight.width - layer.formats.weight.fraction
+    whole = layer.seen.width - layer.seen.fraction
     if not layer.alphabet:
         whole += layer.activity.width - layer.activity.fraction
     whole += (layer.inputs - 1).bit_length()

@@ -1,20 +1,32 @@
 """A layer's biases. They are kept apart, so that they cost its block no column."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from amaranth import Array, Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..shared.registers import Stages, register, shape
+from ..shared.registers import Stages, delayed, echo, register, relayed, shape
 from .access import Place, access_signature, steady_writes
-from .beats import beats, change_lane, fields, sums_signature
+from .beats import beats, change_lane, fields, is_spare, sums_signature
 from .config import LayerConfig
 from .counting import Counter, count_flags
 from .products import narrowed
 from .queues import BACKLOG_LATENCY, backlog
+from .recall import any_of, joining_latency, recalled
+from .tiles import tree_depth
 from .weights import Weights
+
+#: More than the blocks that can be between a synapse's ring of δs and its sums.
+_UNDER_WAY = 16
+
+
+def waiting_changes(layer: LayerConfig) -> int:
+    """The most beats of them."""
+    beats = layer.waiting_deltas * layer.beats
+    return _UNDER_WAY if layer.passes_changes else beats
 
 
 class Biases(wiring.Component):
@@ -48,50 +60,66 @@ class Biases(wiring.Component):
         if layer.contents:
             spare = layer.beats * layer.lanes - layer.units
             init = np.pad(layer.contents.weights[:, 0], (0, spare)).reshape(layer.beats, -1)
-        biases = Weights(layer, layer.lanes, layer.beats, layer.period, init=init)
-        m.submodules.biases = biases
-        visits = Stages(m, self._visit(m), "visit")
-        early, now, later = (visits[BACKLOG_LATENCY + each] for each in (-biases.latency, 0, 1))
-        writes = early.valid & (early.learns | early.writes)
-        m.d.comb += biases.visit.eq(Cat(early.address, writes, early.writes & (early.lane == 0)))
-
-        changes, pops = self.changes, self.sums.valid & self.sums.payload.learns
-        depth = layer.waiting_deltas * layer.beats
+        visit = self._visit(m)
+        visits = Stages(m, visit, "visit")
+        now, later = visits[BACKLOG_LATENCY], visits[BACKLOG_LATENCY + 1]
+        values, changes = self.sums.payload.values, self.changes
+        sums = values.shape()(delayed(m, values, BACKLOG_LATENCY - layer.lead, "sums"))
+        pops = self.sums.valid & self.sums.payload.learns
         waiting = backlog(
             m,
             "changes",
             changes.payload,
             changes.valid,
             pops,
-            depth,
+            waiting_changes(layer),
             layer.lut_ram_bits,
             layer.lanes,
+            layer.groups,
         )
-        gives, flags = later.valid & later.forward, []
-        weight = self.access.request.weight if steady_writes(layer) else now.weight
-        for lane, bias in enumerate(biases.weights):
-            written = Mux(now.lane == lane, weight, 0)
-            change = changes.payload.shape()(waiting)[lane]
-            m.d.comb += biases.changes[lane].eq(Mux(now.writes, written, change))
-            sums = self.sums.payload.values.shape()(visits[BACKLOG_LATENCY - layer.lead].sums)
-            total = sums[lane] + bias.shift_left(layer.sum_fraction - formats.weight.fraction)
-            total = register(m, total, "total")
-            field, overflows = narrowed(layer.described.field, total, layer.sum_fraction)
-            m.d.comb += self.fields.payload[lane].eq(register(m, field, f"field_{lane}"))
-            flags.append(gives & overflows)
 
-        replies = now.valid & now.reads
-        bias = Array(biases.weights)[now.lane]
-        m.d.sync += [
-            self.fields.valid.eq(gives),
-            self.access.reply.valid.eq(replies),
-            self.access.reply.weight.eq(Mux(replies, bias, 0)),
-        ]
+        gives, flags, saturated, replies = later.valid & later.forward, [], [], []
+        for group in layer.groups:
+            starting = None if init is None else init[:, group]
+            biases = Weights(layer, len(group), layer.beats, layer.period, init=starting)
+            m.submodules[f"biases_{group.start}"] = biases
+            near = self._near(m, visit, visits, group)
+            early, due = near(BACKLOG_LATENCY - biases.latency), near(BACKLOG_LATENCY)
+            writes = early.valid & (early.learns | early.writes)
+            clears = early.writes & (early.lane == 0)
+            m.d.comb += biases.visit.eq(Cat(early.address, writes, clears))
+            weight = self.access.request.weight if steady_writes(layer) else due.weight
+            for lane, bias, change in zip(group, biases.weights, biases.changes, strict=True):
+                learned = changes.payload.shape()(waiting)[lane]
+                m.d.comb += change.eq(Mux(due.writes, Mux(due.lane == lane, weight, 0), learned))
+                # No copy is zero, not even that of a row past the last unit.
+                spare = is_spare(layer, due.address, lane) if layer.forward_bits else 0
+                aligned = bias.shift_left(layer.sum_fraction - formats.weight.fraction)
+                total = register(m, Mux(spare, 0, sums[lane] + aligned), "total")
+                field, overflows = narrowed(layer.described.field, total, layer.sum_fraction)
+                m.d.comb += self.fields.payload[lane].eq(register(m, field, f"field_{lane}"))
+                flags.append(gives & overflows)
+            saturated += biases.saturated
+            low = tree_depth(len(layer.groups[0]))
+            picked = due.valid & due.reads & (due.lane[low:] == group.start >> low)
+            replies.append(recalled(m, list(biases.weights), due.lane[:low], picked))
+
+        latency = 1 + joining_latency(len(replies))
+        m.d.sync += self.fields.valid.eq(gives)
         m.d.comb += [
+            self.access.reply.valid.eq(echo(m, now.valid & now.reads, latency, "replies")),
+            self.access.reply.weight.eq(any_of(m, replies)),
             self.sum_saturations.eq(count_flags(m, flags, "sum_saturations")),
-            self.weight_saturations.eq(count_flags(m, list(biases.saturated), "saturations")),
+            self.weight_saturations.eq(count_flags(m, saturated, "saturations")),
         ]
         return m
+
+    def _near(self, m: Module, visit: Any, visits: Stages, group: range) -> Callable[[int], Any]:
+        """The stages of the `visit`, in registers of the group's own if there are several."""
+        if len(self._layer.groups) == 1:
+            return visits.__getitem__
+        own = Stages(m, relayed(m, visit, f"relay_{group.start}"), f"visit_{group.start}")
+        return lambda stage: own[stage - 1] if stage else visits[0]
 
     def _visit(self, m: Module) -> data.View:
         """A beat of sums, or the host's access."""
@@ -108,7 +136,6 @@ class Biases(wiring.Component):
             "address": (range(layer.beats), Mux(request.valid, unit.fold, beat.value)),
             "lane": (range(layer.lanes), unit.lane),
             "weight": (shape(layer.formats.weight), request.weight),
-            "sums": (sums.payload.values.shape(), sums.payload.values),
         }
         visit = Signal(data.StructLayout({name: each[0] for name, each in parts.items()}))
         m.d.comb += [visit[name].eq(value) for name, (_, value) in parts.items()]

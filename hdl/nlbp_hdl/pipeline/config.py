@@ -20,6 +20,10 @@ MOST_LAYERS = 16
 #: The registers that a rule of one's own may add. With more, the cascade's `patience` could run
 #: out while a δ is on its way.
 MOST_RULE_LATENCY = 12
+#: So many lanes lie close enough together to share their control, and block RAMs.
+NEAR_LANES = 8
+#: With more, a narrow layer's control comes through a relay for each so many.
+GROUP_LANES = 4
 #: The words of the region in which the hidden layers' tables lie, one after the other.
 _TABLE_WORDS = 1 << 16
 
@@ -27,6 +31,11 @@ _TABLE_WORDS = 1 << 16
 def folds(count: int, block: int) -> int:
     """How many blocks cover `count`."""
     return -(-count // block)
+
+
+def _groups(lanes: int, spreads: bool) -> list[range]:
+    size = GROUP_LANES if spreads and lanes > NEAR_LANES else lanes
+    return [range(lanes)[first : first + size] for first in range(0, lanes, size)]
 
 
 class Block(NamedTuple):
@@ -97,6 +106,14 @@ class LayerConfig:
     skip: Skipped | None = None
     #: If this is a layer's `skip_path`, that layer's `fold_cycles`.
     in_step: int = 0
+    #: As in `Layer`, and the `activity_bits` of the layer below.
+    forward_bits: int = 0
+    activity_bits: int = 0
+    input_bits: int = 0
+    #: If its errors are queued, the beats of the layer below that make a block's columns.
+    gather: int = 0
+    #: A table serves two look-ups.
+    shares_tables: bool = False
 
     @property
     def units(self) -> int:
@@ -116,6 +133,9 @@ class LayerConfig:
             shared_port=shared_port,
             skip=None,
             in_step=self.fold_cycles,
+            forward_bits=0,
+            activity_bits=0,
+            input_bits=0,
         )
 
     @property
@@ -133,6 +153,39 @@ class LayerConfig:
         """Whether each tile registers its control. A part with no LUT RAM is small: its wires are
         short, and every register takes a logic cell."""
         return self.lut_ram_bits != 0
+
+    @property
+    def groups(self) -> list[range]:
+        """Its lanes, by the relay that they share."""
+        return _groups(self.lanes, self.relays and bool(self.forward_bits or self.activity_bits))
+
+    @property
+    def input_lanes(self) -> int:
+        return self.block.columns // max(1, self.gather)
+
+    @property
+    def input_groups(self) -> list[range]:
+        return _groups(self.input_lanes, self.relays and bool(self.gather))
+
+    @property
+    def keeps_copy(self) -> bool:
+        """Whether a one-hot layer's forward sum reads a memory of its own."""
+        return bool(self.alphabet) and not self.shared_port
+
+    @property
+    def tile_rows(self) -> int:
+        """Two weights fill the widest word of a block RAM, and so do four narrow copies."""
+        return 4 if self.keeps_copy and 0 < self.forward_bits <= 9 else 2
+
+    @property
+    def passes_changes(self) -> bool:
+        """Whether the biases take their changes from the synapse, and so need no long queue."""
+        return bool(self.alphabet) and len(self.groups) > 1 and self.beats_per_fold == 1
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether a product with V takes a multiplier."""
+        return not 0 < self.input_bits <= 2
 
     @property
     def lead(self) -> int:
@@ -184,7 +237,12 @@ class LayerConfig:
     @property
     def activity(self) -> Fixed:
         """The format of the inputs, if they are dense."""
-        return self.formats.entry if self.backward else self.formats.signal
+        return self.formats.activity(self.input_bits) if self.backward else self.formats.signal
+
+    @property
+    def seen(self) -> Fixed:
+        """The format of a weight in the sums."""
+        return self.formats.forward(self.forward_bits)
 
     @property
     def sum_fraction(self) -> int:
@@ -199,7 +257,7 @@ class LayerConfig:
 
 @dataclass(frozen=True)
 class PipelineConfig(PipelineJob):
-    """Only `topology`, `formats`, `delays`, `levels` and the rule's fields decide the bits."""
+    """Only `topology`, `formats`, `delays`, `levels` and the job's fields decide the bits."""
 
     blocks: tuple[Block, ...]
     delays: tuple[int, ...]
@@ -216,6 +274,10 @@ class PipelineConfig(PipelineJob):
     lut_ram_bits: int | None = None
     #: Only the cells have hard multipliers. Steps, gains and squares are made in logic.
     logic_scalers: bool = field(default=False, compare=False)
+    #: Each layer's `gather`. Empty means that none queues its errors.
+    gathers: tuple[int, ...] = ()
+    #: A block RAM can be read at two addresses at once. A narrow layer's tables make use of that.
+    dual_ports: bool = field(default=False, compare=False)
     #: For each layer, if the pipeline is to run with no host.
     contents: tuple[Contents, ...] = ()
 
@@ -225,6 +287,8 @@ class PipelineConfig(PipelineJob):
     quick_crc: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "gathers", self.gathers if any(self.gathers) else ())
         for holds, demand in self._demands():
             if not holds:
                 raise NlbpError(f"a pipeline needs {demand}")
@@ -239,6 +303,8 @@ class PipelineConfig(PipelineJob):
         falling = all(below > above for below, above in pairwise((MOST_DELAY + 1, *self.delays, 0)))
         yield falling, "delays that fall strictly towards the output, and end at 1 or more"
         yield all(0 <= each <= MOST_LEVELS for each in self.levels), f"0 to {MOST_LEVELS} levels"
+        yield len(self.forward_bits) in (0, count), "forward bits for each layer"
+        yield len(self.activity_bits) in (0, count - 1), "activity bits for each hidden layer"
         yield min(map(min, self.blocks)) >= 1, "blocks of at least one cell"
         yield 1 <= self.output_lanes <= MOST_OUTPUT_LANES, f"1 to {MOST_OUTPUT_LANES} output lanes"
         yield topology[-1].has_table or not self.nudged_output, "a curve to nudge its outputs"
@@ -261,6 +327,13 @@ class PipelineConfig(PipelineJob):
             yield layer.block.rows % layer.lanes == 0, "rows that fill whole beats"
             in_time = layer.beats_per_fold <= layer.fold_cycles
             yield in_time, "each block's sums to leave before the next block's are ready"
+            if layer.gather:
+                able = layer.index and layer.levels and not (layer.skip or self.contents)
+                yield bool(able), "a host, rounded errors and a layer below to queue errors"
+                beats = self.layers[layer.index - 1].beats
+                whole = layer.block.columns % layer.gather == beats % layer.gather == 0
+                yield whole, "columns that are whole beats of the layer below"
+                yield layer.period >= max(2, beats), "queued errors to leave within a sweep"
 
     @property
     def circuit(self) -> type[DeltaCircuit]:
@@ -286,7 +359,11 @@ class PipelineConfig(PipelineJob):
     @cached_property
     def layers(self) -> tuple[LayerConfig, ...]:
         layers, count = list[LayerConfig](), len(self.topology)
-        widths = [*(block.columns for block in self.blocks[1:]), self.output_lanes]
+        zeros = (0,) * count
+        gathers, forward_bits = self.gathers or zeros, self.forward_bits or zeros
+        input_bits = 0, *(self.activity_bits or zeros[1:]), 0
+        widths = [it.columns // max(1, n) for it, n in zip(self.blocks, gathers, strict=True)][1:]
+        widths.append(self.output_lanes)
         places = self.topology[0].inputs // max(1, self.alphabet)
         skipped = Skipped(places, self.blocks[0].columns, self.alphabet, self.shared_port)
         for index, (described, block) in enumerate(zip(self.topology, self.blocks, strict=True)):
@@ -296,7 +373,9 @@ class PipelineConfig(PipelineJob):
                     described,
                     described.inputs if index else places,
                     block,
-                    layers[-1].beats if index else folds(places, block.columns),
+                    folds(layers[-1].beats, gathers[index] or 1)
+                    if index
+                    else folds(places, block.columns),
                     widths[index],
                     self.delays[index],
                     self.levels[index],
@@ -310,6 +389,11 @@ class PipelineConfig(PipelineJob):
                     self.contents[index] if self.contents else None,
                     paged=count > 2 and index < count - 1,
                     skip=skipped if described.skip else None,
+                    forward_bits=forward_bits[index],
+                    activity_bits=input_bits[index + 1],
+                    input_bits=input_bits[index],
+                    gather=gathers[index],
+                    shares_tables=self.dual_ports and self.is_narrow and not self.contents,
                 )
             )
         return tuple(layers)

@@ -4,6 +4,7 @@ from ..protocol import LETTER
 from ..shared.store import BANK_WORDS
 from . import prices
 from .beats import change_lane, target_lane
+from .biases import waiting_changes
 from .config import LayerConfig, PipelineConfig, Room, folds
 from .kinds import synapse_of
 from .prices import Cost
@@ -28,11 +29,13 @@ def layer_cost(layer: LayerConfig, room: Room, look_ups: int, exported: bool) ->
     change = change_lane(formats).width
     cost = synapse_of(layer).cost(layer, room) + Cost(logic_cells=600)
     cost += prices.weights(layer, lanes, layer.beats, layer.period)
-    cost += prices.backlog(layer, change, layer.waiting_deltas * layer.beats)
+    if len(layer.groups) > 1:
+        cost += prices.spread(change, layer.groups, waiting_changes(layer), bits)
+    else:
+        cost += prices.backlog(layer, change, waiting_changes(layer))
     lane = Cost(logic_cells=100 + 220 * bool(layer.levels)) + prices.shifter(layer, change)
-    lane += (
-        prices.stored(formats.entry.width, formats.table_size, 0 if bits == 0 else None) * look_ups
-    )
+    table = prices.stored(formats.entry.width, formats.table_size, 0 if bits == 0 else None)
+    lane += table * folds(look_ups, 1 + layer.shares_tables)
     if look_ups > 1:
         kept = formats.signal.width + formats.entry.width * (look_ups == 2)
         cost += prices.backlog(layer, kept, layer.delay * layer.beats)

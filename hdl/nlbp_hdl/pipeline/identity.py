@@ -28,12 +28,20 @@ _LAYER = struct.Struct("<HHHHB")
 _PAGED, _SOFTMAX, _SKIP = 0x10, 0x20, 0x40
 #: The layer is not dense. After all the layers come a length, and its words as --layers has them.
 _SPELT = 0x80
+#: A bit above a layer's delay. After all the layers and their words come its forward bits, its
+#: activity bits and its `gather`.
+_NARROW, _MORE = 0x8000, struct.Struct("<BBH")
+
+
+def _more(layer: LayerConfig) -> tuple[int, int, int]:
+    return layer.forward_bits, layer.activity_bits, layer.gather
 
 
 def _layer_identity(layer: LayerConfig) -> bytes:
     flags = _PAGED * layer.paged | _SOFTMAX * layer.described.softmax | _SKIP * bool(layer.skip)
     flags |= _SPELT * (layer.described.kind != Dense.kind)
-    return _LAYER.pack(layer.units, *layer.block, layer.delay, layer.levels | flags)
+    delay = layer.delay | _NARROW * any(_more(layer))
+    return _LAYER.pack(layer.units, *layer.block, delay, layer.levels | flags)
 
 
 def pipeline_identity(config: PipelineConfig) -> bytes:
@@ -45,7 +53,8 @@ def pipeline_identity(config: PipelineConfig) -> bytes:
     )
     spelt = [str(layer).encode("ascii") for layer in topology if layer.kind != Dense.kind]
     words = b"".join(bytes([len(each)]) + each for each in spelt)
-    return bytes([PIPELINE_VERSION]) + whole + _layers_identity(config) + words
+    more = b"".join(_MORE.pack(*_more(layer)) for layer in config.layers if any(_more(layer)))
+    return bytes([PIPELINE_VERSION]) + whole + _layers_identity(config) + words + more
 
 
 def _layers_identity(config: PipelineConfig) -> bytes:
@@ -65,12 +74,17 @@ def read_pipeline_identity(read: Callable[[int], bytes]) -> PipelineConfig:
     dense = Topology((inputs, *units), linear_output=linear, softmax=softmax, skip=skip)
     described = zip(dense, levels, strict=True)
     stack = [_read_layer(read) if flags & _SPELT else layer for layer, flags in described]
+    more = [_MORE.unpack(read(_MORE.size)) if it & _NARROW else (0, 0, 0) for it in delays]
+    forward_bits, activity_bits, gathers = zip(*more, strict=True)
     config = PipelineConfig(
         Topology.of(stacked((inputs,), stack)),
         tuple(map(Block, rows, columns)),
-        delays,
+        tuple(each % _NARROW for each in delays),
         tuple(each % _PAGED for each in levels),
         formats=Formats(weight_bits, table_size),
+        forward_bits=forward_bits,
+        activity_bits=activity_bits[:-1],
+        gathers=gathers,
         **dict(zip(SETTINGS, settings, strict=True)),
     )
     if _layers_identity(config) != layers:

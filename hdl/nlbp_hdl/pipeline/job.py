@@ -30,6 +30,11 @@ class PipelineJob:
     forward_bits: tuple[int, ...] = ()
     activity_bits: tuple[int, ...] = ()
 
+    def __post_init__(self) -> None:
+        for name in "forward_bits", "activity_bits":
+            bits = tuple(getattr(self, name))
+            object.__setattr__(self, name, bits if any(bits) else ())
+
     @classmethod
     def with_traits(
         cls, sizes: tuple[int, ...], formats: Formats, words: str, letters: int
@@ -50,6 +55,10 @@ class PipelineJob:
             nudged_output=squared and not linear,
             central=central,
         )
+
+    @property
+    def is_narrow(self) -> bool:
+        return bool(self.forward_bits or self.activity_bits)
 
     @property
     def traits(self) -> list[str]:

@@ -3,10 +3,13 @@
 from ..layers import module_of
 from .config import LayerConfig
 from .one_hot import OneHotSynapse
+from .queued import QueuedSynapse
 from .skip import SkipSynapse
 from .synapse import SweptSynapse
 
 
 def synapse_of(layer: LayerConfig) -> type[SweptSynapse | SkipSynapse]:
+    if layer.gather:
+        return QueuedSynapse
     own = module_of(__package__, layer.described.kind, "the pipeline").SYNAPSE
     return SkipSynapse if layer.skip else OneHotSynapse if layer.alphabet else own

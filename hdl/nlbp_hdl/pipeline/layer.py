@@ -9,10 +9,11 @@ from amaranth.lib.wiring import In, Out
 from ..protocol import Region
 from ..shared.bus import Load
 from ..shared.registers import register, relayed
-from .beats import signals
+from .beats import beats, give, signals
 from .biases import Biases
 from .config import LayerConfig, PipelineConfig
 from .kinds import synapse_of
+from .narrow import narrow_activity
 from .neuron import Neurons
 from .rounder import Rounder
 from .scalers import Gain, Rate
@@ -55,9 +56,8 @@ class PipelineLayer(wiring.Component):
         if layer.described.has_table:
             region = Region.OUTPUT_TABLE if is_output else Region.HIDDEN_TABLE
             self._neuron = Neurons(layer, region, config.circuit if self._gain else None)
-        super().__init__(
-            {"load": In(Load), "activities": Out(signals(layer)), "errors": In(signals(layer))}
-        )
+        given = beats(layer.activity_bits, layer.lanes) if layer.activity_bits else signals(layer)
+        super().__init__({"load": In(Load), "activities": Out(given), "errors": In(signals(layer))})
 
     @property
     def latency(self) -> int:
@@ -94,7 +94,9 @@ class PipelineLayer(wiring.Component):
             m.submodules.softmax = self._softmax
         if curve := neuron or self._softmax:
             join(m, biases.fields, curve.fields)
-        join(m, curve.activities if curve else biases.fields, self.activities)
+        made, bits = curve.activities if curve else biases.fields, self._layer.activity_bits
+        seen = (narrow_activity(self._layer.formats, bits, it) if bits else it for it in made.payload)
+        give(m, made, self.activities, seen, 0)
 
         deltas = self.errors
         if self._gain and neuron:
@@ -105,7 +107,7 @@ class PipelineLayer(wiring.Component):
             join(m, deltas, self._rounder.i)
             deltas = self._rounder.o
         join(m, deltas, rate.i)
-        join(m, rate.o, biases.changes)
+        join(m, synapse.changes if self._layer.passes_changes else rate.o, biases.changes)
         join(m, rate.o if self._layer.alphabet else deltas, synapse.deltas)
         if skip := self._layer.skip:
             join(m, rate.o if skip.alphabet else deltas, synapse.skip_deltas)

@@ -1,5 +1,6 @@
 """The paper's neuron module, a beat of units at a time."""
 
+from collections.abc import Callable
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
@@ -9,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from ..protocol import Region
 from ..shared.bus import Load, loads
 from ..shared.delta import CentralDifference, DeltaCircuit, ForwardDifference, look_up_at_once
-from ..shared.registers import delayed, echo, register, shape
+from ..shared.registers import delayed, echo, register, relayed, shape
 from ..shared.table import Table, table_write
 from .beats import beats, give, signals
 from .config import LayerConfig, folds
@@ -17,6 +18,7 @@ from .counting import Counter, count_flags
 from .queues import BACKLOG_LATENCY, backlog
 
 _LOOK_UP = 2
+_LookUp = Callable[[Value, str], Value]
 
 
 class Neurons(wiring.Component):
@@ -61,10 +63,13 @@ class Neurons(wiring.Component):
             m.d.sync += [write.valid.eq(mine), write.address.eq(load.address)]
             m.d.sync += write.entry.eq(load.word)
 
-        activities = [
-            register(m, self._look_up(m, write, field, f"activity_{lane}"), f"activity_{lane}")
-            for lane, field in enumerate(fields.payload)
-        ]
+        activities, look_ups = [], []
+        for group in layer.groups:
+            near = relayed(m, write, f"relay_{group.start}") if len(layer.groups) > 1 else write
+            for lane in group:
+                look_ups.append(self._tables(m, near, lane))
+                entry = look_ups[lane](fields.payload[lane], "activity")
+                activities.append(register(m, entry, f"activity_{lane}"))
         # Lanes past the last unit must give nothing to the layer above.
         beat, shown = Counter(m, "beat", layer.beats, fields.valid).value, []
         for lane, activity in enumerate(activities):
@@ -73,17 +78,29 @@ class Neurons(wiring.Component):
             shown.append(Mux(spare, 0, activity))
         give(m, fields, self.activities, shown, _LOOK_UP)
         if self._circuit:
-            self._backward(m, write, activities)
+            self._backward(m, look_ups, activities)
         return m
 
-    def _look_up(self, m: Module, write: data.View, field: Value, name: str) -> Value:
-        formats, contents = self._layer.formats, self._layer.contents
-        table = Table(formats, init=contents.table.tolist() if contents else ())
-        m.submodules[f"{name}_table"] = table
-        m.d.comb += [table.field.eq(field), table.write.eq(write)]
-        return table.entry
+    def _tables(self, m: Module, write: data.View, lane: int) -> _LookUp:
+        """Each of a lane's look-ups takes a copy of the table, or the free port of the last."""
+        layer, free = self._layer, list[Table]()
 
-    def _backward(self, m: Module, write: data.View, activities: list[Signal]) -> None:
+        def look_up(field: Value, name: str) -> Value:
+            if free:
+                table = free.pop()
+                m.d.comb += table.second_field.eq(field)
+                return table.second_entry
+            shared = layer.shares_tables and self._circuit is not None
+            init = layer.contents.table.tolist() if layer.contents else ()
+            table = Table(layer.formats, init=init, serves_two=shared)
+            m.submodules[f"{name}_{lane}_table"] = table
+            m.d.comb += [table.field.eq(field), table.write.eq(write)]
+            free.extend([table] * shared)
+            return table.entry
+
+        return look_up
+
+    def _backward(self, m: Module, look_ups: list[_LookUp], activities: list[Signal]) -> None:
         layer, errors, made, kind = self._layer, self.errors, self.activities, self._circuit
         assert kind is not None
         kept = {"field": shape(layer.formats.signal)}
@@ -101,15 +118,12 @@ class Neurons(wiring.Component):
 
         deltas, flags = [], []
         for lane, unit in enumerate(recalled):
-
-            def table(field: Value, name: str, lane: int = lane) -> Value:
-                return self._look_up(m, write, field, f"{name}_{lane}")
-
             m.submodules[f"circuit_{lane}"] = circuit = kind(layer.formats)
             error = delayed(m, errors.payload[lane], BACKLOG_LATENCY, f"error_{lane}")
             m.d.comb += [circuit.field.eq(unit.field), circuit.error.eq(error)]
             activity = unit.activity if "activity" in kept else None
-            flags += [nudging & flag for flag in look_up_at_once(m, circuit, table, activity)]
+            overflows = look_up_at_once(m, circuit, look_ups[lane], activity)
+            flags += [nudging & flag for flag in overflows]
             delta = circuit.delta
             if kind not in (ForwardDifference, CentralDifference):
                 # Spare lanes, and samples that are not to be learned from, have an ε of zero.

@@ -4,11 +4,11 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Shape, Signal, Value
 from amaranth.lib import data
-from amaranth.lib.wiring import In
+from amaranth.lib.wiring import In, Out
 
 from ..shared.registers import Stages, delayed, register
 from . import prices
-from .beats import change_lane
+from .beats import beats, change_lane
 from .config import LayerConfig, Room
 from .counting import times
 from .prices import Cost
@@ -37,7 +37,7 @@ class OneHotTile(RowTile):
             "looks": data.ArrayLayout(bank.look.shape(), layer.block.columns),
             "visits": data.ArrayLayout(bank.visit.shape(), layer.block.columns),
         }
-        super().__init__(layer, len(rows), control, {"deltas": In(bank.changes.shape())})
+        super().__init__(layer, rows, control, {"deltas": In(bank.changes.shape())})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -49,17 +49,25 @@ class OneHotTile(RowTile):
                 bank.visit.eq(control.visits[column]),
                 bank.changes.eq(changes),
             ]
-        terms = [[bank.seen[row] for bank in self._banks] for row in range(self._rows)]
-        self._sum_rows(m, terms, control.closes, dropped=0)
+        terms = [[bank.seen[row] for bank in self._banks] for row in range(len(self._rows))]
+        layer = self._layer
+        self._sum_rows(m, terms, control.closes, layer.seen.fraction - layer.sum_fraction)
+        self._recall(m, control, self._banks)
         self._count(m, self._banks)
         return m
 
 
 class OneHotSynapse(SweptSynapse):
-    """`inputs` are symbols, one for each place. Every V is 1, so `deltas` are whole changes αδ."""
+    """`inputs` are symbols, one for each place. Every V is 1, so `deltas` are whole changes αδ.
+
+    changes: if the layer `passes_changes`, the `deltas` again, as the sweeps take them.
+    """
 
     TILE = OneHotTile
     TRIES_MORE_ROWS = True
+
+    def __init__(self, layer: LayerConfig, room: Room) -> None:
+        super().__init__(layer, room, changes=Out(beats(change_lane(layer.formats), layer.lanes)))
 
     @staticmethod
     def delta_lane(layer: LayerConfig) -> Shape:
@@ -71,8 +79,8 @@ class OneHotSynapse(SweptSynapse):
 
     @classmethod
     def cost(cls, layer: LayerConfig, room: Room) -> Cost:
-        adders = Cost(logic_cells=layer.block.rows * (layer.formats.weight.width + 2) + 50)
-        column = prices.column(layer, copies=2 - layer.shared_port) + adders
+        adders = Cost(logic_cells=layer.block.rows * (layer.seen.width + 2) + 50)
+        column = prices.column(layer) + adders
         return super().cost(layer, room) + column * layer.block.columns
 
     @property
@@ -101,7 +109,8 @@ class OneHotSynapse(SweptSynapse):
             # The last fold may have fewer places than there are banks.
             in_last = (layer.column_folds - 1) * layer.block.columns + column < layer.inputs
             used, picked = ~block.last_column | in_last, block.column == column
-            looks = block.valid & (block.forward & used | block.reads & picked)
+            probes = 0 if layer.forward_bits else block.reads & picked
+            looks = block.valid & (block.forward & used | probes)
             writes = block.valid & (block.learns & used | block.writes & picked)
             look = Cat(address(summed), looks)
             visit = Cat(address(learned), writes, block.writes & (block.row == 0))
@@ -114,9 +123,12 @@ class OneHotSynapse(SweptSynapse):
         self._finish(m, blocks, control, changes)
         return m
 
-    def _row_changes(self, m: Module, blocks: Stages, reader: Any, later: int) -> Any:
+    def _row_changes(self, m: Module, blocks: Stages, ring: Any, later: int) -> Any:
         block = blocks[RING_LATENCY + later]
-        word = self._fetch(m, reader, blocks, RING_LATENCY + later, "row_fold", "learns")
+        word = self._fetch(m, ring.readers[0], blocks, RING_LATENCY + later, "row_fold", "learns")
+        if self._layer.passes_changes:
+            passes = block.valid & block.learns & block.last_column
+            m.d.comb += [self.changes.valid.eq(passes), self.changes.payload.eq(word)]
         sent = Signal(word.shape(), reset_less=True)
         for row, change in enumerate(word):
             m.d.sync += sent[row].eq(

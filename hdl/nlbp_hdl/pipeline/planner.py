@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import product
+from itertools import chain, product
 from math import isqrt
 from operator import attrgetter
 from typing import NamedTuple
@@ -29,6 +29,10 @@ MOST_CELLS = 4096
 MOST_KEPT = 65536
 #: A class needs only its error's rough size. A hidden δ, and a number's error, span far more.
 _CLASS_LEVELS, _HIDDEN_LEVELS, _NUMBER_LEVELS = 4, 8, 12
+#: With so few levels, a pattern has about one class error that is not zero, so a queue pays.
+_SPARSE_LEVELS = 2
+#: With fewer row folds, errors would share one too often, and each further one takes a pass.
+_QUEUED_FOLDS = 4
 #: For weighing blocks against each other: about the cycles that a pattern spends above a layer.
 _TYPICAL_TRIP = 48
 #: The ways through a layer that are followed into the next.
@@ -46,12 +50,19 @@ class Part:
     #: Of the link, each way. An export has none.
     buffer_bytes: int = 4096
     lut_ram_bits: int | None = None
+    dual_ports: bool = False
 
 
 #: With no board, a pipeline is kept small enough to compile and simulate quickly …
 SMALL = Part("a virtual board", Cost(24, 1 << 20, 1 << 20))
+#: … which for narrow operands is a matter of logic …
+SMALL_NARROW = replace(SMALL, budget=Cost(24, 1 << 20, 16_000))
 #: … unless it is to take no more than so many cycles.
 ANY_SIZE = replace(SMALL, budget=Cost(1 << 20, 1 << 20, 1 << 28))
+
+
+def unnamed_part(job: PipelineJob, cycles: int | None) -> Part:
+    return ANY_SIZE if cycles else SMALL_NARROW if job.is_narrow else SMALL
 
 
 def default_levels(job: PipelineJob) -> PerLayer:
@@ -59,7 +70,7 @@ def default_levels(job: PipelineJob) -> PerLayer:
     if job.topology.linear_output:
         levels[-1] = _NUMBER_LEVELS
     elif not job.nudged_output:
-        levels[-1] = _CLASS_LEVELS
+        levels[-1] = _SPARSE_LEVELS if job.is_narrow else _CLASS_LEVELS
     if job.alphabet:
         levels[0] = 0
     return tuple(levels)
@@ -83,7 +94,7 @@ def plan_pipeline(
         raise NlbpError(
             f"a pipeline's layers have at most {MOST_UNITS:,} units, not {job.topology}"
         )
-    chosen = part or (ANY_SIZE if cycles else SMALL)
+    chosen = part or unnamed_part(job, cycles)
     levels = default_levels(job) if levels is None else levels
     search = _Search(job, chosen, delays, levels, patterns)
     asked = search.best(cycles) if cycles else None
@@ -122,6 +133,7 @@ class _Way(NamedTuple):
     skipped: int
     cost: Cost
     blocks: tuple[Block, ...]
+    gathers: PerLayer = ()
 
 
 @dataclass(frozen=True)
@@ -145,7 +157,16 @@ class _Search:
             levels=self.levels,
             lut_ram_bits=self.part.lut_ram_bits,
             logic_scalers=self.logic_scalers,
+            dual_ports=self.part.dual_ports,
         )
+
+    def _may_queue(self, layer: LayerConfig) -> bool:
+        """An export promises its cycles, so it may not depend on the errors."""
+        job = self.job
+        classes = not (job.topology.linear_output or job.nudged_output)
+        is_output = 0 < layer.index == len(job.topology) - 1
+        sparse = is_output and classes and 0 < layer.levels <= _SPARSE_LEVELS
+        return sparse and not layer.skip and bool(self.part.buffer_bytes)
 
     def _cost(self, config: PipelineConfig) -> Cost:
         return pipeline_cost(config, self.part.buffer_bytes)
@@ -219,14 +240,15 @@ class _Search:
             typical = replace(layer, delay=delay, delay_above=delay - trip)
             room, onward = Room(delay, len(plain.layers) * trip, 0), []
             for way, lanes in product(ways, _widths(layer.units)):
-                for sized in _sized(typical, way, lanes, cycles):
+                queued = _queued(typical, way, lanes, cycles) if self._may_queue(layer) else ()
+                for sized in chain(_sized(typical, way, lanes, cycles), queued):
                     cost = layer_cost(sized, room, look_ups(plain, layer.index), exported)
-                    blocks = *way.blocks, sized.block
-                    onward.append(_Way(lanes, sized.beats, way.skipped, way.cost + cost, blocks))
+                    built = (*way.blocks, sized.block), (*way.gathers, sized.gather)
+                    onward.append(_Way(lanes, sized.beats, way.skipped, way.cost + cost, *built))
             ways = self._promising(onward)
-        for lanes, *_, blocks in ways:
+        for lanes, *_, blocks, gathers in ways:
             if lanes <= MOST_OUTPUT_LANES:
-                config = replace(plain, blocks=blocks, output_lanes=lanes)
+                config = replace(plain, blocks=blocks, output_lanes=lanes, gathers=gathers)
                 delays = self.delays or ample_delays(config)
                 if delays[0] <= MOST_DELAY:
                     yield replace(config, delays=delays)
@@ -265,3 +287,12 @@ def _sized(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterator[L
     cells = lanes * (way.lanes + way.skipped * bool(skip))
     for beats in range(fewest, min(most, layer.fold_cycles, MOST_CELLS // cells) + 1):
         yield replace(layer, block=Block(beats * lanes, way.lanes))
+
+
+def _queued(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterator[LayerConfig]:
+    """The same with a queue of errors, for each count of beats that a block's columns can be."""
+    for gather in (each for each in range(1, way.beats + 1) if way.beats % each == 0):
+        gathered = way._replace(lanes=way.lanes * gather, beats=way.beats // gather)
+        for sized in _sized(replace(layer, gather=gather), gathered, lanes, cycles):
+            if sized.row_folds >= max(2, min(_QUEUED_FOLDS, cycles)) and sized.period >= way.beats:
+                yield sized

@@ -1,11 +1,12 @@
 """What a pipeline's memories and products take of an FPGA."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from .config import LayerConfig, folds
 from .queues import in_lut_ram, memories
-from .tiles import TILE_ROWS, tree_depth
+from .tiles import tree_depth
 from .weights import read_latency
 
 #: The widths of an 18-kbit block RAM, and its depth at each.
@@ -65,6 +66,10 @@ def stored(width: int, depth: int, lut_ram_bits: int | None) -> Cost:
     return held + Cost(logic_cells=depth.bit_length())
 
 
+def spread(lane: int, groups: Sequence[range], depth: int, lut_ram_bits: int | None) -> Cost:
+    return sum((stored(lane * len(group), depth, lut_ram_bits) for group in groups), Cost())
+
+
 def backlog(layer: LayerConfig, lane: int, depth: int) -> Cost:
     width = lane * layer.lanes
     if memories(width, depth, layer.lut_ram_bits, layer.lanes) > 1:
@@ -76,20 +81,29 @@ def scaler(layer: LayerConfig) -> Cost:
     return Cost(logic_cells=_PRODUCT_CELLS) if layer.logic_scalers else Cost(1)
 
 
-def weights(layer: LayerConfig, lanes: int, depth: int, spacing: int, copies: int = 1) -> Cost:
-    width = lanes * layer.formats.weight.width
-    if read_latency(layer, depth, spacing) == 2:
-        held = stored(width, depth, layer.lut_ram_bits)
-    else:
-        held = lut_ram(width, depth, layer.lut_ram_bits)
-    return held * copies + Cost(logic_cells=width + lanes * (layer.formats.weight.width + 10))
+def product(layer: LayerConfig) -> Cost:
+    """Of a weight and V, with its share of the adders."""
+    if layer.multiplies:
+        return Cost(1, 0, layer.seen.width + layer.activity.width)
+    return Cost(logic_cells=(layer.seen.width + layer.input_bits) * (3 - bool(layer.forward_bits)))
 
 
-def column(layer: LayerConfig, copies: int = 1) -> Cost:
+def weights(layer: LayerConfig, lanes: int, depth: int, spacing: int, copy: int = 0) -> Cost:
+    """With a `copy` of so many bits of each."""
+    bits = layer.formats.weight.width
+    memory = stored if read_latency(layer, depth, spacing) == 2 else lut_ram
+    held = [memory(lanes * each, depth, layer.lut_ram_bits) for each in (bits, copy) if each]
+    return sum(held, Cost(logic_cells=lanes * (2 * bits + 10)))
+
+
+def column(layer: LayerConfig) -> Cost:
     """The weights of one column of a block."""
-    (tiles, odd), spacing = divmod(layer.block.rows, TILE_ROWS), layer.period - layer.shared_port
-    whole, single = (weights(layer, it, layer.depth, spacing, copies) for it in (TILE_ROWS, 1))
-    return whole * tiles + single * odd
+    (tiles, rest), bits = divmod(layer.block.rows, layer.tile_rows), layer.formats.weight.width
+    spacing, copy = layer.period - layer.shared_port, (layer.forward_bits or bits) * layer.keeps_copy
+    cost = weights(layer, layer.tile_rows, layer.depth, spacing, copy) * tiles
+    cost += weights(layer, rest, layer.depth, spacing, copy) if rest else Cost()
+    recall = Cost(logic_cells=bits * 3 // 4 * layer.block.rows)
+    return cost + recall * bool(layer.forward_bits)
 
 
 def shifter(layer: LayerConfig, width: int) -> Cost:

@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Shape, Value, signed
 
 from ..formats import Fixed, Formats
 from ..shared.multiplier import Multiplier
-from ..shared.registers import register, rounded, saturate
+from ..shared.registers import delayed, register, rounded, saturate
 from .config import LayerConfig
 from .logic_products import logic_product
 
@@ -67,16 +67,22 @@ def delta_latency(layer: LayerConfig) -> int:
     return 1 if layer.levels else Multiplier.latency
 
 
-def weight_change(m: Module, layer: LayerConfig, delta: Any, step: Value, name: str) -> Value:
+def weight_change(
+    m: Module, layer: LayerConfig, delta: Any, step: Value, name: str, turned: Any = 0
+) -> Value:
     """δ × αV (eq. 20), with one more fraction bit than a weight, which rounds it when added.
 
-    Inverting that bit with the rest negates the rounded value exactly.
+    Inverting that bit with the rest negates the rounded value exactly. A narrow V's `step` is
+    of its size alone, and the change is `turned` if V is negative.
     """
     formats = layer.formats
     if layer.levels:
-        return _shifted(m, step.shift_left(1).shift_right(finer(formats)), delta, name)
+        return _shifted(m, step.shift_left(1).shift_right(finer(formats)), delta, name, turned)
     dropped = formats.product.fraction - formats.weight.fraction - 1
-    return multiply(m, step, delta, name).shift_right(dropped)
+    change = multiply(m, step, delta, name).shift_right(dropped)
+    if not layer.input_bits or isinstance(turned, int):
+        return change
+    return _inverted(change, delayed(m, turned, Multiplier.latency, f"{name}_turned"))
 
 
 def error_term(m: Module, layer: LayerConfig, delta: Any, weight: Value, name: str) -> Value:
@@ -87,11 +93,15 @@ def error_term(m: Module, layer: LayerConfig, delta: Any, weight: Value, name: s
 
 
 def error_fraction(layer: LayerConfig) -> int:
-    formats = layer.formats
-    return formats.weight.fraction + (layer.levels - 1 if layer.levels else formats.signal.fraction)
+    delta = layer.levels - 1 if layer.levels else layer.formats.signal.fraction
+    return layer.seen.fraction + delta
 
 
-def _shifted(m: Module, value: Value, level: Any, name: str) -> Value:
-    inverted = (value ^ level.negative.replicate(len(value)))[: len(value)].as_signed()
+def _inverted(value: Value, inverts: Value) -> Value:
+    return (value ^ inverts.replicate(len(value)))[: len(value)].as_signed()
+
+
+def _shifted(m: Module, value: Value, level: Any, name: str, turned: Any = 0) -> Value:
+    inverted = _inverted(value, level.negative ^ turned)
     shifted = inverted >> level.shift if len(level.shift) else inverted
     return register(m, Mux(level.nonzero, shifted, 0), name)

@@ -3,12 +3,13 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import data, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..shared.registers import register
 from .config import LayerConfig
 from .counting import Counter, Tally
+from .error_queue import error_layout
 
 #: admitted: a pattern has entered the pipeline. closed: no more will, so finish those in flight.
 Intake = data.StructLayout({"admitted": 1, "closed": 1})
@@ -17,7 +18,12 @@ Progress = data.StructLayout({"pending": 1, "sweeping": 1, "waiting": 1})
 
 
 def block_layout(layer: LayerConfig) -> data.StructLayout:
-    """One block of a sweep. The column folds run inside the row folds."""
+    """One block of a sweep. The column folds run inside the row folds.
+
+    Where errors are queued, a row fold is passed over again for each further `error`. Only its
+    first pass is `valid`, but each `serves` one. The first of a sweep `opens` the backward sums.
+    """
+    queued = {"serves": 1, "opens": 1, "error": error_layout(layer)} if layer.gather else {}
     return data.StructLayout(
         {
             "valid": 1,
@@ -27,17 +33,20 @@ def block_layout(layer: LayerConfig) -> data.StructLayout:
             "column_fold": range(layer.column_folds),
             "last_row": 1,
             "last_column": 1,
+            **queued,
         }
     )
 
 
-def _walk(m: Module, layer: LayerConfig, sweeping: Any) -> tuple[Counter, Counter, Counter]:
+def _walk(
+    m: Module, layer: LayerConfig, sweeping: Any, moves_on: Any = 1
+) -> tuple[Counter, Counter, Counter]:
     """A block's turn, column fold and row fold. A row fold idles first, and so ends on time."""
     if idle := layer.fold_cycles - layer.column_folds * layer.pace:
         sweeping &= Counter(m, "fold_cycle", layer.fold_cycles, sweeping).value >= idle
     turn = Counter(m, "turn", layer.pace, sweeping)
     column = Counter(m, "column_fold", layer.column_folds, turn.wraps)
-    return turn, column, Counter(m, "row_fold", layer.row_folds, column.wraps)
+    return turn, column, Counter(m, "row_fold", layer.row_folds, column.wraps & moves_on)
 
 
 def _place(block: Any, column: Counter, row: Counter) -> list[Any]:
@@ -71,13 +80,15 @@ class Sweeper(wiring.Component):
                 "progress": Out(Progress),
             }
             | ({"skip_block": Out(block_layout(layer.skip_path))} if layer.skip else {})
+            | ({"errors": In(stream.Signature(error_layout(layer)))} if layer.gather else {})
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         layer, block = self._layer, self.block
         sweeping, starts, sealed = Signal(), Signal(), Signal()
-        turn, column, row = _walk(m, layer, sweeping)
+        moves_on = ~block.learns | self.errors.payload.last if layer.gather else 1
+        turn, column, row = _walk(m, layer, sweeping, moves_on)
 
         forward, learns = starts & ~sealed, Signal()
         expected = Tally(m, "expected", self._ahead, self.intake.admitted, forward)
@@ -96,6 +107,17 @@ class Sweeper(wiring.Component):
             block.learns.eq(register(m, learns, "learning", free)),
             *_place(block, column, row),
         ]
+        if layer.gather:
+            again = Signal()
+            with m.If(column.wraps):
+                m.d.sync += again.eq(~moves_on)
+            m.d.comb += [
+                block.valid.eq(turn.wraps & ~again),
+                block.serves.eq(turn.wraps & block.learns),
+                block.opens.eq((row.value == 0) & ~again),
+                block.error.eq(self.errors.payload),
+                self.errors.ready.eq(column.wraps & block.learns),
+            ]
         if layer.skip:
             beside, (turn, column, row) = self.skip_block, _walk(m, layer.skip_path, sweeping)
             m.d.comb += [beside.forward.eq(block.forward), beside.learns.eq(block.learns)]

@@ -16,8 +16,9 @@ from .config import LayerConfig, Room, folds
 from .counting import times
 from .prices import Cost
 from .queues import RING_LATENCY, PatternRing
+from .recall import any_of, joining_latency
 from .sweeper import Intake, Progress, Sweeper, block_layout
-from .tiles import TILE_ROWS, RowTile
+from .tiles import RowTile
 
 #: With more tiles than this, the control reaches them through a relay for each so many.
 _TILES_PER_RELAY = 5
@@ -48,7 +49,8 @@ class SweptSynapse(wiring.Component):
     skip: joins a layer's own synapse to that of its skip path, which has no sweeper.
 
     The host's accesses travel as blocks too. A read is a forward sum with one input of 1, and a
-    write is an update of a cleared word, so the tiles spend no logic on either.
+    write is an update of a cleared word, so the tiles spend no logic on either. Only where the
+    sums see narrow copies does a read need a way of its own.
     """
 
     TILE: ClassVar[type[Any]]
@@ -64,10 +66,7 @@ class SweptSynapse(wiring.Component):
         if layer.skip or layer.in_step:
             ports["skip"] = (Out if layer.skip else In)(following(layer))
         rows, columns = layer.block
-        self._tiles: list[Any] = [
-            self.TILE(layer, range(rows)[first : first + TILE_ROWS])
-            for first in range(0, rows, TILE_ROWS)
-        ]
+        self._tiles = self._make_tiles()
         #: Cycles from this module's registers to a tile's.
         self._hops = layer.relays * (1 + (len(self._tiles) > _TILES_PER_RELAY))
         super().__init__(
@@ -76,7 +75,7 @@ class SweptSynapse(wiring.Component):
                 "intake": In(Intake),
                 "learned_below": In(1),
                 "progress": Out(Progress),
-                "inputs": In(beats(input_lane(layer), columns, always_ready=layer.index > 0)),
+                "inputs": In(beats(input_lane(layer), layer.input_lanes, layer.index > 0)),
                 "deltas": In(beats(self.delta_lane(layer), layer.lanes)),
                 "sums": Out(sums_signature(layer)),
                 "access": In(access_signature(layer.formats)),
@@ -84,6 +83,10 @@ class SweptSynapse(wiring.Component):
                 **ports,
             }
         )
+
+    def _make_tiles(self) -> list[Any]:
+        rows, size = range(self._layer.block.rows), self._layer.tile_rows
+        return [self.TILE(self._layer, rows[first : first + size]) for first in rows[::size]]
 
     @staticmethod
     def delta_lane(layer: LayerConfig) -> ShapeLike:
@@ -96,12 +99,18 @@ class SweptSynapse(wiring.Component):
     @classmethod
     def cost(cls, layer: LayerConfig, room: Room) -> Cost:
         """Of the rings and the rows' sums. A subclass adds its cells."""
-        bits, (rows, columns) = layer.lut_ram_bits, layer.block
-        inputs, delta = input_lane(layer).width, Shape.cast(cls.delta_lane(layer)).width
-        cost = prices.stored(inputs * columns, room.inputs * layer.column_folds, bits) * 2
-        deltas = prices.stored(delta * layer.lanes, layer.waiting_deltas * layer.row_folds, bits)
-        row = sum_lane(layer).width * (1 + (layer.column_folds > 1)) + 10
-        return cost + deltas * layer.beats_per_fold + Cost(logic_cells=row * rows)
+        delta, depth = Shape.cast(cls.delta_lane(layer)).width, layer.waiting_deltas
+        deltas = prices.spread(delta, layer.groups, depth * layer.row_folds, layer.lut_ram_bits)
+        return cls._rings_cost(layer, room) + deltas * layer.beats_per_fold
+
+    @staticmethod
+    def _rings_cost(layer: LayerConfig, room: Room) -> Cost:
+        lane, depth = input_lane(layer).width, room.inputs * layer.column_folds
+        inputs = prices.spread(lane, layer.input_groups, depth, layer.lut_ram_bits)
+        # A narrow sum's last bits are zero, and take no logic.
+        zeros = layer.formats.weight.fraction - layer.seen.fraction
+        row = (sum_lane(layer).width - zeros) * (1 + (layer.column_folds > 1)) + 10
+        return inputs * 2 * max(1, layer.gather) + Cost(logic_cells=row * layer.block.rows)
 
     @property
     def latency(self) -> int:
@@ -120,27 +129,22 @@ class SweptSynapse(wiring.Component):
         return self._read + self._tiles[0].summed
 
     def _begin(self, m: Module) -> tuple[Stages, Any, Any, Any]:
-        """The blocks as they age, and the readers of the new inputs, the old ones and the δs."""
+        """The blocks as they age, the readers of the new inputs and the old ones, and the δs."""
         layer = self._layer
         if not layer.in_step:
             m.submodules.sweeper = sweeper = Sweeper(layer, self._room.ahead)
         m.submodules.inputs = inputs = PatternRing(
             input_lane(layer),
-            layer.block.columns,
+            layer.input_lanes,
             layer.column_folds,
             self._room.inputs,
+            gather=max(1, layer.gather),
             readers=2,
             guarded=not layer.index,
             lut_ram_bits=layer.lut_ram_bits,
+            groups=layer.input_groups,
         )
-        m.submodules.deltas = deltas = PatternRing(
-            self.delta_lane(layer),
-            layer.lanes,
-            layer.row_folds,
-            layer.waiting_deltas,
-            gather=layer.beats_per_fold,
-            lut_ram_bits=layer.lut_ram_bits,
-        )
+        deltas = self._deltas(m)
         wiring.connect(m, wiring.flipped(self.inputs), inputs.i)
         wiring.connect(m, wiring.flipped(self.deltas), deltas.i)
         if layer.in_step:
@@ -156,12 +160,27 @@ class SweptSynapse(wiring.Component):
                 sweeper.deltas_filled.eq(self.skip.deltas_filled if layer.skip else deltas.filled),
                 self.progress.eq(sweeper.progress),
             ]
+        if layer.gather:
+            wiring.connect(m, deltas.o, sweeper.errors)
         if layer.skip:
             m.d.comb += self.skip.block.eq(sweeper.skip_block)
         if self.lag:
             swept = Stages(m, swept, "lagging")[self.lag]
         new, old = inputs.readers
-        return Stages(m, self._merge(m, swept), "block"), new, old, deltas.readers[0]
+        return Stages(m, self._merge(m, swept), "block"), new, old, deltas
+
+    def _deltas(self, m: Module) -> Any:
+        layer = self._layer
+        m.submodules.deltas = deltas = PatternRing(
+            self.delta_lane(layer),
+            layer.lanes,
+            layer.row_folds,
+            layer.waiting_deltas,
+            gather=layer.beats_per_fold,
+            lut_ram_bits=layer.lut_ram_bits,
+            groups=layer.groups,
+        )
+        return deltas
 
     def _merge(self, m: Module, swept: Any) -> data.View:
         """The sweeper's block, or the host's access. They never come together."""
@@ -210,14 +229,17 @@ class SweptSynapse(wiring.Component):
         index = times(block.row_fold, self._layer.column_folds) + block.column_fold
         return register(m, index, "word_index")
 
-    def _finish(self, m: Module, blocks: Stages, control: Any, deltas: Any) -> None:
-        """Join the tiles."""
-        block = blocks[self._closed - self._hops - 1]
+    @staticmethod
+    def _closes(m: Module, block: Any) -> Signal:
         # A reset may have cut a sweep short. This ends its sums, which nobody then takes.
         closes = Signal(init=1)
         m.d.sync += closes.eq(block.valid & block.last_column)
-        m.d.comb += control.closes.eq(closes)
+        return closes
 
+    def _finish(self, m: Module, blocks: Stages, control: Any, deltas: Any) -> None:
+        """Join the tiles."""
+        layer = self._layer
+        m.d.comb += control.closes.eq(self._closes(m, blocks[self._closed - self._hops - 1]))
         deltas = deltas.shape()(delayed(m, deltas, self._hops > 1, "deltas_on_way"))
         groups = folds(len(self._tiles), _TILES_PER_RELAY)
         sources = [control] * groups
@@ -225,17 +247,33 @@ class SweptSynapse(wiring.Component):
             sources = [relayed(m, control, f"relay_{group}") for group in range(groups)]
         for number, tile in enumerate(self._tiles):
             # A floorplan fills the chip from place 0 on, so the chain ends by the free sites.
-            place, first = len(self._tiles) - 1 - number, number * TILE_ROWS
+            place, first = len(self._tiles) - 1 - number, number * layer.tile_rows
             m.submodules[f"{self._TILE_NAME}_{place}"] = tile
             m.d.comb += tile.control.eq(sources[place // _TILES_PER_RELAY])
             m.d.comb += [delta.eq(deltas[first + row]) for row, delta in enumerate(tile.deltas)]
         counts = [tile.saturations for tile in self._tiles]
         m.d.comb += self.weight_saturations.eq(adder_tree(m, counts, "saturations"))
-        self._emit(m, blocks[self._closed - self._layer.lead])
+        self._emit(m, blocks)
+        if layer.forward_bits:
+            visited = self._read + layer.shared_port
+            block = blocks[visited - self._hops]
+            m.d.comb += control.recall.eq(Cat(block.reads, block.row, block.column))
+            stage = visited + 1 + joining_latency(layer.block.columns)
+            self._reply(m, blocks, stage, [tile.recalled for tile in self._tiles])
 
-    def _emit(self, m: Module, closing: Any) -> None:
+    def _reply(self, m: Module, blocks: Stages, stage: int, recalled: list[Value]) -> None:
+        """With the weights that the tiles have `recalled` for the block at that `stage`."""
+        block = blocks[stage + joining_latency(len(recalled))]
+        replies = block.valid & block.reads
+        m.d.sync += [
+            self.access.reply.valid.eq(replies),
+            self.access.reply.weight.eq(Mux(replies, any_of(m, recalled), 0)),
+        ]
+
+    def _emit(self, m: Module, blocks: Stages) -> None:
         """The rows' sums leave by a chain that moves a beat's lanes at a time."""
         layer, formats, sums = self._layer, self._layer.formats, self.sums
+        closing = blocks[self._closed - layer.lead]
         tiles: list[RowTile] = self._tiles
         links = [link for tile in tiles for link in tile.chain_out]
         inlets = [link for tile in tiles for link in tile.chain_in]
@@ -259,6 +297,8 @@ class SweptSynapse(wiring.Component):
             sums.payload.learns.eq(register(m, flags.learns, "learns")),
         ]
 
+        if layer.forward_bits or layer.gather:
+            return
         replies = echo(m, found, 1 + layer.lead, "replies")
         weight = Array(sums.payload.values)[delayed(m, wanted, 1 + layer.lead, "lane")]
         weight = weight.shift_right(layer.sum_fraction - formats.weight.fraction)

@@ -1,4 +1,4 @@
-"""Two rows of a synapse's block, with all that they need close by.
+"""A few rows of a synapse's block, with all that they need close by.
 
 A tile has no reset and no control of its own. Each field of its `control` belongs to whichever
 block has reached the stage that uses it, so that nothing wide has to wait in the tile.
@@ -16,10 +16,8 @@ from ..shared.registers import adder_tree, register, relayed
 from .beats import sum_lane
 from .config import LayerConfig
 from .counting import count_flags
+from .recall import any_of, recalled
 from .weights import Weights
-
-#: Two weights fill the widest word of a block RAM.
-TILE_ROWS = 2
 
 
 def tree_depth(terms: int) -> int:
@@ -44,19 +42,24 @@ class RowTile(wiring.Component):
 
     control: `closes` ends the rows' sums, `summed` cycles after their weights are read.
     chain_in, chain_out: a row's sum a cycle after `closes`, and at other times what came in.
+    recalled: in a narrow layer, the weight that `recall` picks as the weights are read, or zero.
     """
 
     def __init__(
-        self, layer: LayerConfig, rows: int, control: dict[str, Any], ports: dict[str, Any]
+        self, layer: LayerConfig, rows: range, control: dict[str, Any], ports: dict[str, Any]
     ) -> None:
         self._layer, self._rows = layer, rows
-        sums = data.ArrayLayout(sum_lane(layer), rows)
+        sums = data.ArrayLayout(sum_lane(layer), len(rows))
+        if layer.forward_bits:
+            place = {"row": range(layer.block.rows), "column": range(layer.block.columns)}
+            control = control | {"recall": data.StructLayout({"valid": 1, **place})}
         super().__init__(
             {
                 "control": In(data.StructLayout(control | {"closes": 1})),
                 "chain_in": In(sums),
                 "chain_out": Out(sums),
-                "saturations": Out(range(rows * layer.block.columns + 1)),
+                "saturations": Out(range(len(rows) * layer.block.columns + 1)),
+                "recalled": Out(layer.formats.weight.width),
                 **ports,
             }
         )
@@ -67,15 +70,28 @@ class RowTile(wiring.Component):
             return self.control, self.deltas
         return relayed(m, self.control), relayed(m, self.deltas, "relay_deltas")
 
-    def _sum_rows(self, m: Module, terms: list[list[Value]], closes: Value, dropped: int) -> None:
+    def _sum_rows(
+        self, m: Module, terms: list[list[Value]], closes: Value, dropped: int, idle: Any = 0
+    ) -> None:
         for row, (before, after) in enumerate(zip(self.chain_in, self.chain_out, strict=True)):
             total = adder_tree(m, terms[row], f"row_{row}")
             if self._layer.column_folds > 1:
                 so_far = Signal(signed(len(after) + dropped), name=f"sum_{row}", reset_less=True)
                 total = so_far + total
-                m.d.sync += so_far.eq(Mux(closes, 0, total))
+                m.d.sync += so_far.eq(Mux(closes | idle, 0, total))
             link = Mux(closes, total.shift_right(dropped), before)
             m.d.comb += after.eq(register(m, link, f"link_{row}"))
+
+    def _recall(self, m: Module, control: Any, cells: list[Weights]) -> None:
+        if not self._layer.forward_bits:
+            return
+        recall, low = control.recall, tree_depth(self._layer.tile_rows)
+        mine = recall.valid & (recall.row[low:] == self._rows.start >> low)
+        words = [
+            recalled(m, list(cell.weights), recall.row[:low], mine & (recall.column == column))
+            for column, cell in enumerate(cells)
+        ]
+        m.d.comb += self.recalled.eq(any_of(m, words))
 
     def _count(self, m: Module, cells: list[Weights]) -> None:
         flags = list(Cat(weights.saturated for weights in cells))

@@ -10,6 +10,7 @@ from ..formats import Integers
 from ..shared.registers import Stages, add, delayed, saturate, shape
 from .beats import change_lane
 from .config import LayerConfig
+from .narrow import at_mid_step, copy_lane, copy_of, starting_copies
 from .queues import shallow, store
 
 #: Cycles between two visits to an address that are enough for any `Weights`.
@@ -24,14 +25,20 @@ def read_latency(layer: LayerConfig, depth: int, spacing: int) -> int:
     return 2 if spacing > 3 and depth > shallow(layer.lut_ram_bits) else min(1, spacing - 1)
 
 
+def write_latency(spacing: int) -> int:
+    """Cycles from the weights to the writing of the changed ones."""
+    return int(spacing > 2)
+
+
 class Weights(wiring.Component):
     """`lanes` weights to a word. Visits to one address are at least `spacing` cycles apart.
 
     visit: reads a word, or zeros if it `clears`. If it `writes`, the word takes `changes`.
     weights, changes: follow the visit by `latency` cycles. If `change` gives their
         shape, they have one more fraction bit than a weight, and are rounded as they are added.
-    look: with `looks`, reads another word into `seen`, or zeros unless it is `valid`.
-        If the layer shares its port, a look and a visit take turns.
+    written: the changed weights, `write_latency` cycles later.
+    look: with `looks`, reads another word into `seen`, as the sums see it, or zeros unless it is
+        `valid`. If the layer shares its port, a look and a visit take turns.
     saturated: a flag for each weight that has met its limit.
 
     `init` has a row of weights for each word.
@@ -48,17 +55,19 @@ class Weights(wiring.Component):
         init: Integers | None = None,
     ) -> None:
         self._layer, self._depth, self._looks = layer, depth, looks
-        self._registers_sum, self._rounds = spacing > 2, change is not None
+        self._registers_sum, self._rounds = write_latency(spacing), change is not None
         self.latency = read_latency(layer, depth, spacing)
         word = data.ArrayLayout(shape(layer.formats.weight), lanes)
-        self._init = [] if init is None else [word.const(row).as_bits() for row in init.tolist()]
+        self._copies = data.ArrayLayout(copy_lane(layer), lanes)
+        self._init = init
         super().__init__(
             {
                 "visit": In(data.StructLayout({"address": range(depth), "writes": 1, "clears": 1})),
                 "weights": Out(word),
                 "changes": In(data.ArrayLayout(change or change_lane(layer.formats), lanes)),
                 "look": In(data.StructLayout({"address": range(depth), "valid": 1})),
-                "seen": Out(word),
+                "written": Out(word),
+                "seen": Out(data.ArrayLayout(shape(layer.seen), lanes)),
                 "saturated": Out(lanes),
             }
         )
@@ -66,35 +75,44 @@ class Weights(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         layer, clocked = self._layer, self.latency == 2
-        shared, width = self._looks and layer.shared_port, len(self.weights.as_value())
-        ports = [
-            store(m, name, width, self._depth, layer.lut_ram_bits, clocked, self._init)
-            for name in ("words", "copy")[: 1 + (self._looks and not shared)]
-        ]
-        (_, read), (_, other) = ports[0], ports[-1]
         visits = Stages(m, self.visit, "visit", resets=False)
+        now = visits[self.latency + self._registers_sum]
+
+        def kept(name: str, word: data.ArrayLayout, init: Integers | None, written: Any) -> Any:
+            words = [] if init is None else [word.const(row).as_bits() for row in init.tolist()]
+            write, read = store(m, name, word.size, self._depth, layer.lut_ram_bits, clocked, words)
+            m.d.comb += [write.en.eq(now.writes), write.addr.eq(now.address)]
+            m.d.comb += write.data.eq(written)
+            return read
 
         def fetched(word: Value, blank: Value, name: str) -> Value:
             blank = delayed(m, blank, clocked, f"{name}_blank")
             return delayed(m, Mux(blank, 0, word), min(1, self.latency), name)
 
+        def copied(word: Any) -> Value:
+            return Cat(copy_of(layer, weight) for weight in self.weights.shape()(word))
+
+        read = kept("words", self.weights.shape(), self._init, self.written)
         m.d.comb += read.addr.eq(self.visit.address)
         m.d.comb += self.weights.eq(fetched(read.data, self.visit.clears, "held"))
         if self._looks:
-            with m.If(self.look.valid if shared else 1):
+            other, copies = read, copied(read.data)
+            if layer.keeps_copy:
+                init = None if self._init is None else starting_copies(layer, self._init)
+                other = kept("copy", self._copies, init, copied(self.written))
+                copies = other.data
+            with m.If(1 if layer.keeps_copy else self.look.valid):
                 m.d.comb += other.addr.eq(self.look.address)
-            m.d.comb += self.seen.eq(fetched(other.data, ~self.look.valid, "looked"))
+            looked = self._copies(fetched(copies, ~self.look.valid, "looked"))
+            present = delayed(m, self.look.valid, self.latency * bool(layer.forward_bits), "there")
+            m.d.comb += self.seen.eq(Cat(at_mid_step(layer, copy, present) for copy in looked))
 
-        now, changed = visits[self.latency + self._registers_sum], []
         for lane, (weight, change) in enumerate(zip(self.weights, self.changes, strict=True)):
             total = (
                 add(weight, change.shift_right(1), change[0]) if self._rounds else weight + change
             )
             total = delayed(m, total, self._registers_sum, f"total_{lane}")
             nearest, overflows = saturate(total, len(weight))
-            changed.append(nearest)
+            m.d.comb += self.written[lane].eq(nearest)
             m.d.comb += self.saturated[lane].eq(overflows & now.writes)
-        for write, _ in ports:
-            m.d.comb += [write.en.eq(now.writes), write.addr.eq(now.address)]
-            m.d.comb += write.data.eq(Cat(changed))
         return m

@@ -1,0 +1,215 @@
+"""The columns of a queued synapse that one lane of the layer below feeds.
+
+It holds their weights and the copies, and makes their share of all three sums. So learning needs
+no long wire: only partial sums and the broadcast δ cross the chip.
+"""
+
+from typing import Any, NamedTuple
+
+from amaranth import Array, Cat, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..shared.registers import Stages, adder_tree, delayed, register, relayed, shape
+from .beats import input_lane, level_layout
+from .config import LayerConfig
+from .counting import count_flags
+from .narrow import (
+    activity_layout,
+    at_mid_step,
+    copy_lane,
+    copy_of,
+    is_spare_column,
+    operand,
+    operand_lane,
+    product,
+    product_latency,
+)
+from .products import error_term, product_change, weight_change
+from .queues import in_lut_ram, running_sum, shallow, store
+from .recall import recalled
+from .tiles import tree_depth
+from .weights import Weights, read_latency, write_latency
+
+#: Cycles from a visit to its weights, and to their changes.
+CHANGED = 2
+#: One LUT RAM is so deep. A deeper memory has a multiplexer too, and needs a register behind it.
+_LUT_RAM_DEPTH = 16
+
+
+class ColumnTiming(NamedTuple):
+    #: Cycles from a visit until its copy is written.
+    copied: int
+    #: Cycles from a look to the copies, and to the partial sums.
+    looked: int
+    summed: int
+
+
+def column_timing(layer: LayerConfig) -> ColumnTiming:
+    bits, depth = layer.lut_ram_bits, layer.depth
+    at_once = depth <= min(_LUT_RAM_DEPTH, shallow(bits)) and not layer.multiplies
+    in_luts = in_lut_ram(copy_lane(layer).width * layer.gather, depth, bits or 0)
+    looked = 0 if at_once else 1 if in_luts else 2
+    summed = looked + product_latency(layer) + tree_depth(layer.gather)
+    return ColumnTiming(CHANGED + write_latency(layer.period) + 1, looked, summed)
+
+
+def error_shape(layer: LayerConfig) -> Any:
+    return signed(layer.seen.width + layer.levels - 1 + layer.units.bit_length())
+
+
+def control_layout(layer: LayerConfig) -> data.StructLayout:
+    """visit: one row's weights in one column fold. They learn from its `level`, or the host
+        `writes` or `reads` one `column`. The backward sum `opens` and `closes` with it.
+    look: the copies for the forward sum.
+    leaving: the column whose backward sum is to be the `error`.
+    """
+    fold = range(layer.column_folds)
+    visit = {
+        "address": range(layer.depth * layer.block.rows),
+        "block": range(layer.depth),
+        "row": range(layer.block.rows),
+        "column_fold": fold,
+        "column": range(layer.block.columns),
+        "level": level_layout(layer.levels),
+        **dict.fromkeys(("valid", "opens", "closes", "writes", "reads"), 1),
+    }
+    return data.StructLayout(
+        {
+            "visit": data.StructLayout(visit),
+            "look": data.StructLayout({"block": range(layer.depth), "column_fold": fold}),
+            "leaving": data.StructLayout({"column_fold": fold, "beat": range(layer.gather)}),
+        }
+    )
+
+
+class ColumnTile(wiring.Component):
+    """activities: the new pattern's V, with the copies that were looked at.
+    partial_sums: each row's, over these columns.
+    error: Σ w δ (eq. 4), a cycle after `leaving`.
+    recalled: the weight that the host reads, a cycle after the weights.
+
+    The changes are made a cycle after the visit. Where V has one or two bits, they are chosen by
+    the visit's `old` V from the `changes` for each size. Otherwise each column has its `steps`.
+    """
+
+    def __init__(self, layer: LayerConfig, lane: int) -> None:
+        self._layer, self._columns = layer, range(lane, layer.block.columns, layer.input_lanes)
+        lanes, count = data.ArrayLayout(input_lane(layer), layer.gather), layer.gather
+        term = layer.seen.width + layer.activity.width - (0 if layer.multiplies else 2)
+        term += not (layer.multiplies or layer.forward_bits)
+        ports = {
+            "control": In(control_layout(layer)),
+            "activities": In(lanes),
+            "partial_sums": Out(
+                data.ArrayLayout(signed(term + tree_depth(count)), layer.block.rows)
+            ),
+            "error": Out(error_shape(layer)),
+            "recalled": Out(layer.formats.weight.width),
+            "saturations": Out(range(count + 1)),
+        }
+        if layer.multiplies:
+            ports["steps"] = In(data.ArrayLayout(shape(layer.formats.step), count))
+            ports["turned"] = In(count)
+        else:
+            ports["old"] = In(lanes)
+            ports["changes"] = In(data.ArrayLayout(product_change(layer), layer.input_bits))
+        super().__init__(ports)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        layer = self._layer
+        control = relayed(m, self.control) if layer.relays else self.control
+        visits = Stages(m, control.visit, "visit", resets=False)
+        depth = layer.depth * layer.block.rows
+        kept = Weights(layer, layer.gather, depth, layer.period, product_change(layer))
+        m.submodules.kept = kept
+        visit = visits[CHANGED - read_latency(layer, depth, layer.period)]
+        clears = visit.writes & (visit.column == 0)
+        m.d.comb += kept.visit.eq(Cat(visit.address, self._level(visit).nonzero, clears))
+        make = self._shifted_steps if layer.multiplies else self._chosen_changes
+        m.d.comb += [a.eq(b) for a, b in zip(kept.changes, make(m, visits), strict=True)]
+
+        self._forward(m, control.look, visits, kept.written)
+        self._backward(m, control.leaving, visits, kept.weights)
+        early = visits[CHANGED - 1]
+        wanted = Cat(early.reads & (early.column == column) for column in self._columns)
+        beat = sum(Mux(flag, beat, 0) for beat, flag in enumerate(wanted))
+        beat = register(m, Value.cast(beat)[: tree_depth(layer.gather)], "wanted")
+        picked = register(m, wanted.any(), "picked")
+        m.d.comb += [
+            self.recalled.eq(recalled(m, kept.weights, beat, picked)),
+            self.saturations.eq(count_flags(m, list(kept.saturated), "saturations")),
+        ]
+        return m
+
+    def _level(self, visit: Any) -> Any:
+        return level_layout(self._layer.levels)(visit.level)
+
+    def _shifted_steps(self, m: Module, visits: Stages) -> list[Value]:
+        level = self._level(visits[CHANGED - 1])
+        return [
+            weight_change(m, self._layer, level, step, f"change_{beat}", self.turned[beat])
+            for beat, step in enumerate(self.steps)
+        ]
+
+    def _chosen_changes(self, m: Module, visits: Stages) -> list[Value]:
+        layer, visit, changes = self._layer, visits[0], []
+        for beat, column in enumerate(self._columns):
+            old = activity_layout(layer.input_bits)(self.old[beat])
+            passed_over = visit.writes & (visit.column != column)
+            silent = passed_over | is_spare_column(layer, visit.column_fold, column)
+            silent = register(m, silent, f"silent_{beat}")
+            turned = register(m, old.negative & ~visit.writes, f"turned_{beat}")
+            change = Array(self.changes)[register(m, old.size, f"size_{beat}")]
+            change = (change ^ turned.replicate(len(change)))[: len(change)]
+            changes.append(register(m, Mux(silent, 0, change), f"change_{beat}"))
+        return changes
+
+    def _forward(self, m: Module, look: Any, visits: Stages, written: Any) -> None:
+        layer, timing = self._layer, column_timing(self._layer)
+        word = data.ArrayLayout(copy_lane(layer), layer.gather)
+        copies = register(m, Cat(copy_of(layer, weight) for weight in written), "copies")
+        early, visit = visits[timing.copied - 1], visits[timing.copied]
+        fold, factors = delayed(m, look.column_fold, timing.looked, "looked_fold"), []
+        for activity, column in zip(self.activities, self._columns, strict=True):
+            silent = is_spare_column(layer, fold, column) if layer.input_bits else 0
+            factors.append(Signal(operand_lane(layer), name=f"factor_{column}"))
+            m.d.comb += factors[-1].eq(operand(layer, activity, silent))
+
+        for row, partial in enumerate(self.partial_sums):
+            name, clocked = f"copies_{row}", timing.looked > 0
+            write, read = store(m, name, word.size, layer.depth, layer.lut_ram_bits, clocked)
+            mine = self._level(early).nonzero & (early.row == row)
+            m.d.comb += [
+                write.en.eq(register(m, mine, f"writes_{row}")),
+                write.addr.eq(visit.block),
+                write.data.eq(copies),
+                read.addr.eq(look.block),
+            ]
+            seen = word(delayed(m, read.data, timing.looked > 1, f"looked_{row}"))
+            terms = [
+                product(m, layer, copy, factor, f"forward_{row}_{beat}")
+                for beat, (copy, factor) in enumerate(zip(seen, factors, strict=True))
+            ]
+            m.d.comb += partial.eq(adder_tree(m, terms, f"row_{row}"))
+
+    def _backward(self, m: Module, leaving: Any, visits: Stages, weights: Any) -> None:
+        layer, before, visit, held = self._layer, visits[CHANGED], visits[CHANGED + 1], []
+        for beat, weight in enumerate(weights):
+            seen = at_mid_step(layer, copy_of(layer, weight))
+            term = error_term(m, layer, self._level(before), seen, f"backward_{beat}")
+            short, width = self._level(visit).negative, len(self.error)
+            total = running_sum(
+                m, f"error_{beat}", layer, term, width, (before, visit), before.opens, short
+            )
+            name, depth = f"finished_{beat}", layer.column_folds
+            write, read = store(m, name, width, depth, layer.lut_ram_bits, clocked=False)
+            m.d.comb += [
+                write.en.eq(visit.closes),
+                write.addr.eq(visit.column_fold),
+                write.data.eq(total),
+                read.addr.eq(leaving.column_fold),
+            ]
+            held.append(read.data)
+        m.d.comb += self.error.eq(register(m, Array(held)[leaving.beat], "error"))
