@@ -164,7 +164,7 @@ def test_a_plan_fits_and_keeps_its_pace_or_names_one_that_does(job, board, cycle
         config = plan_for(job, board, cycles)
     assert config.period <= cycles and keeps_pace(config) and config.job == job
     assert (
-        max(pipeline_cost(config, board.buffer_bytes).shares(part_of(board).budget).values()) <= 1
+        max(pipeline_cost(config, board.buffer_bytes).shares(part_of(board, config).budget).values()) <= 1
     )
 
 

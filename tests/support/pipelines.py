@@ -1,5 +1,6 @@
 """Random pipelines, each with a job that it can learn."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +9,13 @@ from nlbp.boards.driver.feeds import inputs_of
 from nlbp.boards.engines.pipeline_fit import pipeline_job
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.curves import SOFTMAX
+from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.layers import Dense
 from nlbp_hdl.pipeline.config import Block, PipelineConfig, folds
-from nlbp_sim import LEAKY_RELU, LOGISTIC, TANH, Network, State
-from support.cases import random_late_case
+from nlbp_sim import LEAKY_RELU, LOGISTIC, TANH, Network, Rule, State
+from support.cases import narrowed, random_late_case
+from support.jobs import nettalk_case
 
 
 def with_additions(case, seed):
@@ -31,7 +34,7 @@ def with_additions(case, seed):
     return replace(case, network=network, rule=rule, start=start)
 
 
-def random_pipeline(seed, patterns=12, widest=11, additions=False):
+def random_pipeline(seed, patterns=12, widest=11, additions=False, narrow=False):
     """Any shape, blocks, delays and levels. The delays are mostly too short, so sweeps stall."""
     random = np.random.default_rng([seed, 3])
     formats = Formats(
@@ -39,6 +42,7 @@ def random_pipeline(seed, patterns=12, widest=11, additions=False):
     )
     case = random_late_case(seed, CoreConfig(formats), patterns, widest)
     case = with_additions(case, seed) if additions else case
+    case = narrowed(case, formats) if narrow else case
     sizes, inputs = case.network.sizes, inputs_of(case.data)
     delays = case.rule.delays or tuple(range(len(sizes) - 1, 0, -1))
     case = replace(case, rule=replace(case.rule, delays=delays))
@@ -67,5 +71,42 @@ def random_pipeline(seed, patterns=12, widest=11, additions=False):
         lut_ram_bits=[None, None, 0, 1][random.integers(4)],
         logic_scalers=bool(random.random() < 0.3),
         kept_rows=int(random.choice([0, 8, 64, 64])) * (not job.alphabet),
+    )
+    return with_queues(config, random) if narrow else config, case
+
+
+def with_queues(config, random):
+    """Where a layer's errors can be queued, they mostly are."""
+    config = replace(config, dual_ports=bool(random.integers(2)))
+    for index, below in enumerate(config.layers[:-1], 1):
+        for gather in random.permutation(below.beats).tolist() * (random.random() < 0.8):
+            blocks, gathers = list(config.blocks), list(config.gathers or [0] * len(config.blocks))
+            blocks[index] = Block(blocks[index].rows, below.lanes * (gather + 1))
+            gathers[index] = gather + 1
+            with suppress(NlbpError):
+                config = replace(config, blocks=tuple(blocks), gathers=tuple(gathers))
+                break
+    return config
+
+
+def spread_pipeline(lanes=10, shared=False, activity_bits=2, forward_bits=(7, 5), folds_of=1):
+    """NetTalk's four-cycle pipeline in small: lanes in groups, and a row that learns."""
+    rule = Rule(
+        delays=(9, 4), error_levels=(0, 2), forward_bits=forward_bits, activity_bits=(activity_bits,)
+    )
+    case = nettalk_case(words=3, window=1, hidden=4 * lanes - 1, rule=rule)
+    job = pipeline_job(case.network, rule, Formats(18, 32), inputs_of(case.data))
+    gather = 4 // folds_of
+    config = PipelineConfig(
+        **vars(job),
+        blocks=(Block(lanes, 1), Block(7, lanes * gather)),
+        delays=rule.delays,
+        levels=rule.error_levels,
+        gathers=(0, gather),
+        output_lanes=7,
+        shared_port=shared,
+        letters=64,
+        lut_ram_bits=1024,
+        dual_ports=True,
     )
     return config, case

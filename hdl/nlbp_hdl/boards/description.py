@@ -28,6 +28,7 @@ from ..link.settings import (
     check_link,
 )
 from ..pipeline.config import PipelineConfig
+from ..pipeline.job import PipelineJob
 from .families import Family, family_of
 from .fpga import Count, Fpga, Section, Word
 from .pll import MHZ, PllSetting, solve_pll
@@ -136,6 +137,21 @@ class PipelineFloorplan(Floorplan):
     ram_columns: tuple[Count, ...] = ()
 
 
+class StripeFloorplan(Floorplan):
+    """Each group of a narrow first layer's lanes has a stripe of neighbouring `columns`."""
+
+    stripes: Annotated[int, Field(gt=0)]
+
+
+class NarrowBuild(Section):
+    """What differs for a pipeline with narrow operands, which has more logic and more RAMs."""
+
+    clock_mhz: Megahertz
+    logic_cells: Count
+    seed: Seed = 1
+    floorplan: StripeFloorplan | None = None
+
+
 class PipelineBuild(Section):
     """How a pipeline is planned and built for the board."""
 
@@ -149,6 +165,10 @@ class PipelineBuild(Section):
     #: By default, the family's for a design that places every multiplier itself.
     yosys: tuple[Option, ...] | None = None
     floorplan: PipelineFloorplan | None = None
+    narrow: NarrowBuild | None = None
+
+    def of(self, job: PipelineJob) -> "NarrowBuild | PipelineBuild":
+        return self.narrow if job.is_narrow and self.narrow else self
 
 
 class Board(Section):
@@ -201,8 +221,8 @@ class Board(Section):
 
     def with_pipeline(self, config: PipelineConfig) -> "PipelineBoard":
         """This board, with the pipeline and its clock in place of the core."""
-        build = self.pipeline_build
-        yosys = self.family.lean_synthesis if build.yosys is None else build.yosys
+        yosys, build = self.pipeline_build.yosys, self.pipeline_build.of(config)
+        yosys = self.family.lean_synthesis if yosys is None else yosys
         tools = self.tools.model_copy(update={"seed": build.seed, "yosys": yosys})
         changes = {"clock_mhz": build.clock_mhz, "tools": tools, "floorplan": build.floorplan}
         changes |= {"buffer_bytes": self.pipeline_buffer_bytes, "planned": config}
@@ -305,8 +325,8 @@ class Board(Section):
 
     @model_validator(mode="after")
     def _floorplan_for_ecp5(self) -> Self:
-        planned = self.floorplan or (self.pipeline and self.pipeline.floorplan)
-        if planned and not self.family.takes_floorplan:
+        builds = self, self.pipeline, self.pipeline and self.pipeline.narrow
+        if any(build and build.floorplan for build in builds) and not self.family.takes_floorplan:
             raise ValueError("only an ECP5 takes a floorplan")
         return self
 

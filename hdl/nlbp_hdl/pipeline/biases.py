@@ -99,7 +99,7 @@ class Biases(wiring.Component):
                 field, overflows = narrowed(layer.described.field, total, layer.sum_fraction)
                 m.d.comb += self.fields.payload[lane].eq(register(m, field, f"field_{lane}"))
                 flags.append(gives & overflows)
-            saturated += biases.saturated
+            saturated.extend(biases.saturated)
             low = tree_depth(len(layer.groups[0]))
             picked = due.valid & due.reads & (due.lane[low:] == group.start >> low)
             replies.append(recalled(m, list(biases.weights), due.lane[:low], picked))

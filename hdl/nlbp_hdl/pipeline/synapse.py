@@ -12,7 +12,7 @@ from ..shared.registers import Stages, adder_tree, delayed, echo, register, rela
 from . import prices
 from .access import access_signature, steady_writes, walk
 from .beats import beats, input_lane, sum_lane, sums_signature
-from .config import LayerConfig, Room, folds
+from .config import GROUP_LANES, LayerConfig, Room, folds
 from .counting import times
 from .prices import Cost
 from .queues import RING_LATENCY, PatternRing
@@ -248,7 +248,8 @@ class SweptSynapse(wiring.Component):
         for number, tile in enumerate(self._tiles):
             # A floorplan fills the chip from place 0 on, so the chain ends by the free sites.
             place, first = len(self._tiles) - 1 - number, number * layer.tile_rows
-            m.submodules[f"{self._TILE_NAME}_{place}"] = tile
+            is_group = layer.passes_changes and layer.tile_rows == GROUP_LANES
+            m.submodules[f"lanes_{first}" if is_group else f"{self._TILE_NAME}_{place}"] = tile
             m.d.comb += tile.control.eq(sources[place // _TILES_PER_RELAY])
             m.d.comb += [delta.eq(deltas[first + row]) for row, delta in enumerate(tile.deltas)]
         counts = [tile.saturations for tile in self._tiles]

@@ -62,7 +62,6 @@ class Table(wiring.Component):
             self.entry.eq(delayed(m, read.data, self.latency - 1, "entry")),
         ]
         if self._serves_two:
-            entries.attrs["two_reads"] = 1
             second = entries.read_port()
             with m.If(~self.write.valid):
                 m.d.comb += write.addr.eq(self._address(self.second_field))

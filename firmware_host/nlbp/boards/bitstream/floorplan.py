@@ -6,12 +6,14 @@ Left to itself, the placer puts the last of them wherever a site remains, across
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from nlbp_hdl.boards.description import Floorplan, PipelineFloorplan
+from nlbp_hdl.boards.description import Floorplan, PipelineFloorplan, StripeFloorplan
 from nlbp_hdl.errors import NlbpError
+from nlbp_hdl.pipeline.config import GROUP_LANES
 
 #: Both kinds of cell come in blocks of four. A site's offset from its block's column, and name.
 _MULTIPLIER_SITES = {offset: f"MULT18_{offset}" for offset in (0, 1, 4, 5)}
@@ -20,6 +22,16 @@ _RAM_SITES = {2 * number: f"EBR{number}" for number in range(4)}
 _ROUTED_CONTROLS = "CE0", "RST0", "SIGNEDA", "SIGNEDB", "SOURCEA", "SOURCEB"
 _TILE = re.compile(r"\.tile_(\d+)\.")
 _BANK = re.compile(r"\.bank_(\d+)\.")
+#: What a narrow first layer has for a lane or a group of lanes, in the order of a stripe's sites.
+_OF_LANES = [
+    re.compile(rf"\.layer_0\.{name}")
+    for name in (
+        r"neuron\.(?:activity|kept)_(\d+)",
+        r"(?:gain|rate)\.lane_(\d+)",
+        r"synapse\.deltas\.\w+_lanes_(\d+)",
+        r"synapse\.lanes_(\d+)\.",
+    )
+]
 
 
 def pin_tiles(netlist: Path, floorplan: Floorplan) -> None:
@@ -28,6 +40,8 @@ def pin_tiles(netlist: Path, floorplan: Floorplan) -> None:
     for module in design["modules"].values():
         if isinstance(floorplan, PipelineFloorplan):
             _pin_pipeline(module["cells"], floorplan)
+        elif isinstance(floorplan, StripeFloorplan):
+            _pin_stripes(module["cells"], floorplan)
         else:
             _pin(module["cells"], floorplan)
         _tie_off_locally(module, floorplan)
@@ -50,6 +64,29 @@ def _pin_pipeline(cells: dict[str, Any], floorplan: PipelineFloorplan) -> None:
             sorted(names, key=lambda it: (_numbers(it)[:3], it)), sites, strict=False
         ):
             cells[name]["attributes"]["BEL"] = site
+
+
+def _pin_stripes(cells: dict[str, Any], floorplan: StripeFloorplan) -> None:
+    """The neurons, then the δs, then the weights. Any other shape is left to the placer."""
+    found = sorted(
+        (int(lane[1]) // GROUP_LANES, part, _numbers(name), name)
+        for name, cell in cells.items()
+        if cell["type"] in ("DP16KD", "MULT18X18D")
+        for part, pattern in enumerate(_OF_LANES)
+        if (lane := pattern.search(name))
+    )
+    if not found or found[-1][0] != floorplan.stripes - 1:
+        return
+    width = len(floorplan.columns) // floorplan.stripes
+    for stripe, members in groupby(found, key=itemgetter(0)):
+        columns = floorplan.columns[stripe * width : (stripe + 1) * width]
+        sites = {
+            "DP16KD": _snake(floorplan.ram_rows, columns, _RAM_SITES),
+            "MULT18X18D": _snake(floorplan.multiplier_rows, columns, _MULTIPLIER_SITES),
+        }
+        for *_, name in members:
+            if site := next(sites[cells[name]["type"]], None):
+                cells[name]["attributes"]["BEL"] = site
 
 
 def _numbers(text: str) -> list[int]:

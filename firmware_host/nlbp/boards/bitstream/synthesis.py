@@ -130,9 +130,10 @@ def yosys_inputs(
     ]
     # Yosys heeds no_rw_check only where it joins a register to a read port itself, and
     # Amaranth's ports come clocked. So say it in the parameter that the attribute would set.
-    # Every such memory has one read port and one write port.
-    script += ["setparam -set RD_COLLISION_X_MASK 1'b1 a:no_rw_check"]
+    # It has a bit for each read port, as such a memory has one write port.
     script += [
+        "setparam -set RD_COLLISION_X_MASK 1'b1 a:no_rw_check r:RD_PORTS=1 %i",
+        "setparam -set RD_COLLISION_X_MASK 2'b11 a:no_rw_check r:RD_PORTS=2 %i",
         *family.synthesis(board.fpga, options),
         f"setattr -mod -unset keep_hierarchy {kept}",
         "flatten -noscopeinfo",

@@ -49,6 +49,8 @@ def pipeline_job(network: Network, rule: Rule, formats: Formats, inputs: Inputs)
         nudged_output=nudged,
         central=rule.central and has_delta,
         rule=circuit,
+        forward_bits=rule.forward_bits,
+        activity_bits=rule.activity_bits,
     )
 
 

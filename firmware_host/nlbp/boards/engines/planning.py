@@ -13,7 +13,7 @@ from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.cost import Cost
 from nlbp_hdl.pipeline.delays import ample_delays, keeps_pace
 from nlbp_hdl.pipeline.job import PipelineJob
-from nlbp_hdl.pipeline.planner import ANY_SIZE, SMALL, Part, PerLayer, plan_pipeline
+from nlbp_hdl.pipeline.planner import Part, PerLayer, plan_pipeline, unnamed_part
 from nlbp_hdl.program.compiler import Inputs
 from nlbp_sim.rule import listed
 from nlbp_sim.rule_checks import checked_gateware
@@ -31,20 +31,21 @@ ALPHABET = _TEXT.inputs // _TEXT.window
 NETTALK = PipelineJob(Topology((_TEXT.inputs, 80, _TEXT.output_count)), alphabet=ALPHABET)
 
 
-def part_of(board: Board) -> Part:
+def part_of(board: Board, job: PipelineJob) -> Part:
     build, fpga = board.pipeline_build, board.fpga
     # Whichever link is built, so that `train` and `build` plan the same pipeline.
     for_usb = board.usb.block_rams if board.usb else 0
-    budget = Cost(fpga.multipliers, fpga.block_rams - for_usb, build.logic_cells)
-    return Part(board.name, budget, board.pipeline_buffer_bytes, lut_ram_bits=build.lut_ram_bits)
+    budget = Cost(fpga.multipliers, fpga.block_rams - for_usb, build.of(job).logic_cells)
+    buffer_bytes, dual_ports = board.pipeline_buffer_bytes, board.family.has_dual_ports
+    return Part(board.name, budget, buffer_bytes, build.lut_ram_bits, dual_ports)
 
 
-def export_part(board: Board | None, cycles: int | None) -> Part:
+def export_part(board: Board | None, job: PipelineJob, cycles: int | None) -> Part:
     """An export has no link and keeps no text, so it fits any board's FPGA."""
     if not board:
-        return replace(ANY_SIZE if cycles else SMALL, buffer_bytes=0)
+        return replace(unnamed_part(job, cycles), buffer_bytes=0)
     if board.pipeline:
-        return replace(part_of(board), buffer_bytes=0)
+        return replace(part_of(board, job), buffer_bytes=0, dual_ports=False)
     fpga, has_lut_ram = board.fpga, board.family.has_lut_ram
     # A device's name gives its thousands of cells. If it does not, the router will tell.
     thousands = re.search(r"(\d+)[FK]", fpga.device)
@@ -79,7 +80,7 @@ def plan_for(
     """
     if levels and len(levels) == 1:
         levels *= len(job.topology)
-    part = export_part(board, cycles) if exported else board and part_of(board)
+    part = export_part(board, job, cycles) if exported else board and part_of(board, job)
     kept = 0 if exported else patterns if kept is None else kept
     config = plan_pipeline(job, part, cycles, delays, levels, kept)
     ample = ample_delays(config)

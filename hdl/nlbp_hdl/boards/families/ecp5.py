@@ -31,6 +31,7 @@ class Ecp5(Family):
     multiplier_bits = 18
     block_ram_shapes = {36: 512, 18: 1024, 9: 2048, 4: 4096, 2: 8192, 1: 16384}
     has_lut_ram = True
+    has_dual_ports = True
     takes_floorplan = True
     takes_usb = True
     pll_limits = PllLimits(

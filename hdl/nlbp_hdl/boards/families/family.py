@@ -60,6 +60,8 @@ class Family(ABC):
     block_ram_shapes: ClassVar[Mapping[int, int]]
     #: Whether LUTs can be RAMs of 16 × 4 bits.
     has_lut_ram: ClassVar[bool]
+    #: Whether a block RAM is known to build well with two ports that read.
+    has_dual_ports: ClassVar[bool] = False
     takes_floorplan: ClassVar[bool] = False
     takes_usb: ClassVar[bool] = False
     pll_limits: ClassVar[PllLimits]
