@@ -78,6 +78,8 @@ def random_pipeline(seed, patterns=12, widest=11, additions=False, narrow=False)
 def with_queues(config, random):
     """Where a layer's errors can be queued, they mostly are."""
     config = replace(config, dual_ports=bool(random.integers(2)))
+    with suppress(NlbpError):
+        config = replace(config, skips_updates=True)
     for index, below in enumerate(config.layers[:-1], 1):
         for gather in random.permutation(below.beats).tolist() * (random.random() < 0.8):
             blocks, gathers = list(config.blocks), list(config.gathers or [0] * len(config.blocks))

@@ -16,11 +16,13 @@ from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.job import PipelineJob
 from nlbp_hdl.pipeline.planner import PerLayer
 from nlbp_hdl.program.compiler import Inputs
+from nlbp_sim.curves import TANH
 from nlbp_sim.network import Network
 from nlbp_sim.rule import Rule
 from nlbp_sim.rule_checks import checked_gateware
 
 from .engines import Engine, Pipeline, Programmable, engine_for
+from .engines.narrowing import with_bits
 from .engines.pipeline_fit import check_offered
 from .engines.planning import ALPHABET, NETTALK, job_of, plan_for
 from .engines.programmable import PLAIN_CORE
@@ -42,6 +44,9 @@ class EngineRequest:
     rule: Named | None = None
     #: The patterns that the chip is to keep. By default, those of an epoch of the `run`.
     keep: int | None = None
+    narrow: bool = False
+    forward_bits: str | None = None
+    activity_bits: str | None = None
 
     def engine(
         self, name: str | None, board: Board | None, core: CoreConfig = PLAIN_CORE
@@ -50,7 +55,7 @@ class EngineRequest:
         run, shaped = self._run, self != EngineRequest(self.run, rule=self.rule)
         if run and not shaped:
             name = name or run.flags.get("engine")
-        late = shaped or bool(run and any(run.rule.delays))
+        late = shaped or bool(run and (any(run.rule.delays) or run.rule.narrow))
         if engine_for(name, run.network if run else None, self.cycles, late) is Pipeline:
             return Pipeline(self.plan(board))
         if shaped:
@@ -90,8 +95,17 @@ class EngineRequest:
             check_offered(Network(sizes), rule)
             if rule.own:
                 job = replace(job, rule=checked_gateware(rule.own.having(), job.formats))
-            return job, {}
-        return job_of(run, formats), run.settings | {"patterns": lessons_of(self.run)}
+            output = None if job.topology.linear_output else TANH
+            rule = self._narrowed(rule, Network(sizes, output=output), job.alphabet)
+            return replace(job, forward_bits=rule.forward_bits, activity_bits=rule.activity_bits), {}
+        rule = self._narrowed(run.rule, run.network, job_of(run, formats).alphabet)
+        job = job_of(replace(run, rule=rule), formats)
+        return job, run.settings | {"patterns": lessons_of(self.run)}
+
+    def _narrowed(self, rule: Rule, network: Network, alphabet: int) -> Rule:
+        forward = whole_numbers(self.forward_bits, "--forward-bits")
+        activity = whole_numbers(self.activity_bits, "--activity-bits")
+        return with_bits(rule, network, alphabet, self.narrow, forward, activity)
 
 
 def whole_numbers(text: str | None, flag: str) -> PerLayer | None:

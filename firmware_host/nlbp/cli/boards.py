@@ -7,11 +7,14 @@ from typing import Annotated
 import typer
 
 from .engines import (
+    ActivityBits,
     Cycles,
     Delay,
     EngineName,
     ErrorLevels,
+    ForwardBits,
     Keep,
+    Narrow,
     RuleName,
     RunFolder,
     Sizes,
@@ -38,6 +41,9 @@ def serve(
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,
+    narrow: Narrow = False,
+    forward_bits: ForwardBits = None,
+    activity_bits: ActivityBits = None,
     network: Sizes = None,
     traits: Traits = None,
     keep: Keep = None,
@@ -48,7 +54,8 @@ def serve(
     from nlbp.boards.serve import GENERAL_CORE, serve
     from nlbp_hdl.boards import load_board
 
-    request = EngineRequest(run, network, traits, cycles, delay, error_levels, rule, keep)
+    bits = narrow, forward_bits, activity_bits
+    request = EngineRequest(run, network, traits, cycles, delay, error_levels, rule, keep, *bits)
     description = load_board(board) if board else None
     serve(typer.echo, description, tcp, request.engine(engine, description, GENERAL_CORE).config)
 

@@ -7,12 +7,15 @@ from typing import Annotated
 import typer
 
 from .engines import (
+    ActivityBits,
     Cycles,
     Delay,
     EngineName,
     ErrorLevels,
+    ForwardBits,
     Keep,
     LinkName,
+    Narrow,
     RuleName,
     RunFolder,
     Sizes,
@@ -40,6 +43,9 @@ def build(
     cycles: Cycles = None,
     delay: Delay = None,
     error_levels: ErrorLevels = None,
+    narrow: Narrow = False,
+    forward_bits: ForwardBits = None,
+    activity_bits: ActivityBits = None,
     network: Sizes = None,
     traits: Traits = None,
     keep: Keep = None,
@@ -52,7 +58,8 @@ def build(
     from nlbp.boards.request import EngineRequest
     from nlbp_hdl.boards import load_board
 
-    request = EngineRequest(run, network, traits, cycles, delay, error_levels, rule, keep)
+    bits = narrow, forward_bits, activity_bits
+    request = EngineRequest(run, network, traits, cycles, delay, error_levels, rule, keep, *bits)
     description = load_board(board).with_link(link)
     description = request.engine(engine, description).on(description)
     folder = out or default_folder(description.name)
@@ -81,6 +88,9 @@ def build(
         rows["pipeline"] = f"{facts.network}, {facts.cycles_per_pattern} cycles a pattern"
         rows["delays"] = ",".join(map(str, facts.delays))
         rows["error levels"] = ",".join(map(str, facts.error_levels))
+        if facts.forward_bits or facts.activity_bits:
+            rows["forward bits"] = ",".join(map(str, facts.forward_bits or [0]))
+            rows["activity bits"] = ",".join(map(str, facts.activity_bits or [0]))
     for name, used in report.resources.items():
         limit = report.available.get(name)
         if used or limit:

@@ -81,7 +81,7 @@ class Biases(wiring.Component):
         gives, flags, saturated, replies = later.valid & later.forward, [], [], []
         for group in layer.groups:
             starting = None if init is None else init[:, group]
-            biases = Weights(layer, len(group), layer.beats, layer.period, init=starting)
+            biases = Weights(layer, len(group), layer.beats, layer.least_period, init=starting)
             m.submodules[f"biases_{group.start}"] = biases
             near = self._near(m, visit, visits, group)
             early, due = near(BACKLOG_LATENCY - biases.latency), near(BACKLOG_LATENCY)

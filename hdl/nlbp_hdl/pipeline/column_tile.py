@@ -51,7 +51,7 @@ def column_timing(layer: LayerConfig) -> ColumnTiming:
     in_luts = in_lut_ram(copy_lane(layer).width * layer.gather, depth, bits or 0)
     looked = 0 if at_once else 1 if in_luts else 2
     summed = looked + product_latency(layer) + tree_depth(layer.gather)
-    return ColumnTiming(CHANGED + write_latency(layer.period) + 1, looked, summed)
+    return ColumnTiming(CHANGED + write_latency(layer.least_period) + 1, looked, summed)
 
 
 def error_shape(layer: LayerConfig) -> Any:
@@ -122,9 +122,9 @@ class ColumnTile(wiring.Component):
         control = relayed(m, self.control) if layer.relays else self.control
         visits = Stages(m, control.visit, "visit", resets=False)
         depth = layer.depth * layer.block.rows
-        kept = Weights(layer, layer.gather, depth, layer.period, product_change(layer))
+        kept = Weights(layer, layer.gather, depth, layer.least_period, product_change(layer))
         m.submodules.kept = kept
-        visit = visits[CHANGED - read_latency(layer, depth, layer.period)]
+        visit = visits[CHANGED - read_latency(layer, depth, layer.least_period)]
         clears = visit.writes & (visit.column == 0)
         m.d.comb += kept.visit.eq(Cat(visit.address, self._level(visit).nonzero, clears))
         make = self._shifted_steps if layer.multiplies else self._chosen_changes

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
+from math import sqrt
 from typing import ClassVar, NamedTuple
 
 from ..errors import NlbpError
@@ -20,10 +21,15 @@ MOST_LAYERS = 16
 #: The registers that a rule of one's own may add. With more, the cascade's `patience` could run
 #: out while a δ is on its way.
 MOST_RULE_LATENCY = 12
+#: The cycles in which a weight's update is surely back in its memory, if its port is shared.
+LEAST_SKIPPING = 6
 #: So many lanes lie close enough together to share their control, and block RAMs.
 NEAR_LANES = 8
 #: With more, a narrow layer's control comes through a relay for each so many.
 GROUP_LANES = 4
+#: Where errors are sparse, about this share of patterns has any, and so many have a second.
+#: Both are NetTalk's, over a run.
+_ERRING, _FURTHER_ERRORS = 0.4, 0.42
 #: The words of the region in which the hidden layers' tables lie, one after the other.
 _TABLE_WORDS = 1 << 16
 
@@ -112,6 +118,8 @@ class LayerConfig:
     input_bits: int = 0
     #: If its errors are queued, the beats of the layer below that make a block's columns.
     gather: int = 0
+    #: It shares its port, and takes no turn for the update of a pattern whose δs are all zero.
+    skips_updates: bool = False
     #: A table serves two look-ups.
     shares_tables: bool = False
 
@@ -180,7 +188,7 @@ class LayerConfig:
     @property
     def passes_changes(self) -> bool:
         """Whether the biases take their changes from the synapse, and so need no long queue."""
-        return bool(self.alphabet) and len(self.groups) > 1 and self.beats_per_fold == 1
+        return self.keeps_copy and len(self.groups) > 1 and self.beats_per_fold == 1
 
     @property
     def multiplies(self) -> bool:
@@ -213,21 +221,38 @@ class LayerConfig:
 
     @property
     def pace(self) -> int:
-        """Cycles to a block."""
+        """Cycles to a block that is updated."""
         return 1 + self.shared_port
 
     @property
     def fold_cycles(self) -> int:
-        """Cycles to a row fold. Of a layer and its skip path, the quicker waits for the other."""
+        """The least cycles to a row fold. Of a layer and its skip path, the quicker waits."""
+        if self.skips_updates:
+            return max(self.column_folds, self.beats_per_fold)
         other, skip = self.in_step, self.skip
         if skip:
             other = folds(skip.inputs, skip.columns) * (1 + skip.shared_port)
         return max(self.column_folds * self.pace, other)
 
     @property
+    def least_period(self) -> int:
+        return self.row_folds * self.fold_cycles
+
+    @property
+    def usual_period(self) -> float:
+        """With the cycles that errors add, if they are queued or their lack is made use of."""
+        more = 0.0
+        if self.gather and self.block.rows > 1:
+            # The more row folds there are, the fewer errors meet in one.
+            more = _FURTHER_ERRORS / sqrt(self.row_folds) * self.column_folds
+        elif self.skips_updates:
+            more = _ERRING * self.row_folds * self.column_folds
+        return self.least_period + more
+
+    @property
     def period(self) -> int:
         """Cycles to a sweep."""
-        return self.row_folds * self.fold_cycles
+        return round(self.usual_period)
 
     @property
     def depth(self) -> int:
@@ -276,6 +301,8 @@ class PipelineConfig(PipelineJob):
     logic_scalers: bool = field(default=False, compare=False)
     #: Each layer's `gather`. Empty means that none queues its errors.
     gathers: tuple[int, ...] = ()
+    #: As in the first `LayerConfig`.
+    skips_updates: bool = False
     #: A block RAM can be read at two addresses at once. A narrow layer's tables make use of that.
     dual_ports: bool = field(default=False, compare=False)
     #: For each layer, if the pipeline is to run with no host.
@@ -323,6 +350,10 @@ class PipelineConfig(PipelineJob):
             yield not self.kept_rows, "inputs that are numbers to keep rows"
         else:
             yield not (self.shared_port or self.letters), "one-hot inputs to keep text"
+        if self.skips_updates:
+            able = self.shared_port and not (topology.skip or self.contents)
+            yield able, "a host, a shared port and no skip path to skip updates"
+            yield self.layers[0].least_period >= LEAST_SKIPPING, "a long sweep to skip updates"
         for layer in self.layers:
             yield layer.block.rows % layer.lanes == 0, "rows that fill whole beats"
             in_time = layer.beats_per_fold <= layer.fold_cycles
@@ -333,7 +364,8 @@ class PipelineConfig(PipelineJob):
                 beats = self.layers[layer.index - 1].beats
                 whole = layer.block.columns % layer.gather == beats % layer.gather == 0
                 yield whole, "columns that are whole beats of the layer below"
-                yield layer.period >= max(2, beats), "queued errors to leave within a sweep"
+                in_time = layer.least_period >= max(2, beats)
+                yield in_time, "queued errors to leave within a sweep"
 
     @property
     def circuit(self) -> type[DeltaCircuit]:
@@ -393,6 +425,7 @@ class PipelineConfig(PipelineJob):
                     activity_bits=input_bits[index + 1],
                     input_bits=input_bits[index],
                     gather=gathers[index],
+                    skips_updates=self.skips_updates and not index,
                     shares_tables=self.dual_ports and self.is_narrow and not self.contents,
                 )
             )

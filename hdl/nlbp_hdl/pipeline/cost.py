@@ -28,7 +28,7 @@ def layer_cost(layer: LayerConfig, room: Room, look_ups: int, exported: bool) ->
     formats, lanes, bits = layer.formats, layer.lanes, layer.lut_ram_bits
     change = change_lane(formats).width
     cost = synapse_of(layer).cost(layer, room) + Cost(logic_cells=600)
-    cost += prices.weights(layer, lanes, layer.beats, layer.period)
+    cost += prices.weights(layer, lanes, layer.beats, layer.least_period)
     if len(layer.groups) > 1:
         cost += prices.spread(change, layer.groups, waiting_changes(layer), bits)
     else:

@@ -31,6 +31,7 @@ _SPELT = 0x80
 #: A bit above a layer's delay. After all the layers and their words come its forward bits, its
 #: activity bits and its `gather`.
 _NARROW, _MORE = 0x8000, struct.Struct("<BBH")
+_SKIPS_UPDATES = 0x4000
 
 
 def _more(layer: LayerConfig) -> tuple[int, int, int]:
@@ -40,7 +41,7 @@ def _more(layer: LayerConfig) -> tuple[int, int, int]:
 def _layer_identity(layer: LayerConfig) -> bytes:
     flags = _PAGED * layer.paged | _SOFTMAX * layer.described.softmax | _SKIP * bool(layer.skip)
     flags |= _SPELT * (layer.described.kind != Dense.kind)
-    delay = layer.delay | _NARROW * any(_more(layer))
+    delay = layer.delay | _NARROW * any(_more(layer)) | _SKIPS_UPDATES * layer.skips_updates
     return _LAYER.pack(layer.units, *layer.block, delay, layer.levels | flags)
 
 
@@ -79,12 +80,13 @@ def read_pipeline_identity(read: Callable[[int], bytes]) -> PipelineConfig:
     config = PipelineConfig(
         Topology.of(stacked((inputs,), stack)),
         tuple(map(Block, rows, columns)),
-        tuple(each % _NARROW for each in delays),
+        tuple(each % _SKIPS_UPDATES for each in delays),
         tuple(each % _PAGED for each in levels),
         formats=Formats(weight_bits, table_size),
         forward_bits=forward_bits,
         activity_bits=activity_bits[:-1],
         gathers=gathers,
+        skips_updates=bool(delays[0] & _SKIPS_UPDATES),
         **dict(zip(SETTINGS, settings, strict=True)),
     )
     if _layers_identity(config) != layers:

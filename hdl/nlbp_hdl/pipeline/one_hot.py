@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Shape, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ..shared.registers import Stages, delayed, register
 from . import prices
 from .beats import beats, change_lane
+from .change_queue import ChangeQueue, gathering_latency
 from .config import LayerConfig, Room
 from .counting import times
 from .prices import Cost
@@ -26,7 +27,7 @@ class OneHotTile(RowTile):
     """
 
     def __init__(self, layer: LayerConfig, rows: range) -> None:
-        spacing = layer.period - layer.shared_port
+        spacing = layer.least_period - layer.shared_port
         self._banks = [
             Weights(layer, len(rows), layer.depth, spacing, looks=True, init=init)
             for init in starting_words(layer, rows)
@@ -68,6 +69,10 @@ class OneHotSynapse(SweptSynapse):
 
     def __init__(self, layer: LayerConfig, room: Room) -> None:
         super().__init__(layer, room, changes=Out(beats(change_lane(layer.formats), layer.lanes)))
+        #: The stage at which the rows' changes are chosen.
+        self._due = RING_LATENCY + self._tiles[0].read_latency + layer.shared_port
+        if layer.skips_updates:
+            self.lag = max(0, gathering_latency(layer) - 1 - self._due)
 
     @staticmethod
     def delta_lane(layer: LayerConfig) -> Shape:
@@ -75,13 +80,25 @@ class OneHotSynapse(SweptSynapse):
 
     @staticmethod
     def allowances(layer: LayerConfig) -> SweepAllowance:
-        return SweepAllowance(layer.beats_per_fold + tree_depth(layer.block.columns) + 18)
+        gathering = max(0, layer.beats_per_fold - 3) * layer.skips_updates
+        return SweepAllowance(gathering + layer.beats_per_fold + tree_depth(layer.block.columns) + 18)
 
     @classmethod
     def cost(cls, layer: LayerConfig, room: Room) -> Cost:
         adders = Cost(logic_cells=layer.block.rows * (layer.seen.width + 2) + 50)
         column = prices.column(layer) + adders
-        return super().cost(layer, room) + column * layer.block.columns
+        rest = super().cost(layer, room)
+        if layer.skips_updates:
+            change, depth = change_lane(layer.formats).width, layer.waiting_deltas * layer.beats
+            rest = cls._rings_cost(layer, room) + Cost(logic_cells=60 + change * layer.block.rows)
+            rest += prices.stored(change * layer.lanes, depth, layer.lut_ram_bits)
+        return rest + column * layer.block.columns
+
+    def _deltas(self, m: Module) -> Any:
+        if not self._layer.skips_updates:
+            return super()._deltas(m)
+        m.submodules.deltas = deltas = ChangeQueue(self._layer, self.lag + 1 + self._due)
+        return deltas
 
     @property
     def _read(self) -> int:
@@ -111,7 +128,8 @@ class OneHotSynapse(SweptSynapse):
             used, picked = ~block.last_column | in_last, block.column == column
             probes = 0 if layer.forward_bits else block.reads & picked
             looks = block.valid & (block.forward & used | probes)
-            writes = block.valid & (block.learns & used | block.writes & picked)
+            learns = block.learns & (block.changes if layer.skips_updates else 1)
+            writes = block.valid & (learns & used | block.writes & picked)
             look = Cat(address(summed), looks)
             visit = Cat(address(learned), writes, block.writes & (block.row == 0))
             m.d.comb += [
@@ -119,19 +137,21 @@ class OneHotSynapse(SweptSynapse):
                 control.visits[column].eq(delayed(m, visit, layer.pace, f"visit_{column}")),
             ]
 
-        changes = self._row_changes(m, blocks, deltas, tile.read_latency + layer.shared_port)
-        self._finish(m, blocks, control, changes)
+        self._finish(m, blocks, control, self._row_changes(m, blocks, deltas))
         return m
 
-    def _row_changes(self, m: Module, blocks: Stages, ring: Any, later: int) -> Any:
-        block = blocks[RING_LATENCY + later]
-        word = self._fetch(m, ring.readers[0], blocks, RING_LATENCY + later, "row_fold", "learns")
+    def _row_changes(self, m: Module, blocks: Stages, deltas: Any) -> Any:
+        block, takes = blocks[self._due], Const(1)
+        if self._layer.skips_updates:
+            word, takes = deltas.word, block.writes | (block.column_fold == 0) & block.valid
+        else:
+            word = self._fetch(m, deltas.readers[0], blocks, self._due, "row_fold", "learns")
         if self._layer.passes_changes:
             passes = block.valid & block.learns & block.last_column
             m.d.comb += [self.changes.valid.eq(passes), self.changes.payload.eq(word)]
         sent = Signal(word.shape(), reset_less=True)
         for row, change in enumerate(word):
-            m.d.sync += sent[row].eq(
-                Mux(block.writes, Mux(block.row == row, self._written(block), 0), change)
-            )
+            written = Mux(block.row == row, self._written(block), 0)
+            with m.If(takes):
+                m.d.sync += sent[row].eq(Mux(block.writes, written, change))
         return sent

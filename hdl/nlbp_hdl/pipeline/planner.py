@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import chain, product
+from itertools import chain, islice, product
 from math import isqrt
 from operator import attrgetter
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ..errors import NlbpError
 from ..job import MOST_DELAY
 from ..protocol import MOST_FIELDS
 from ..shared.store import BANK_WORDS
-from .config import MOST_OUTPUT_LANES, Block, LayerConfig, PipelineConfig, Room, folds
+from .config import LEAST_SKIPPING, MOST_OUTPUT_LANES, Block, LayerConfig, PipelineConfig, Room, folds
 from .cost import layer_cost, look_ups, pipeline_cost
 from .delays import ample_delays
 from .job import PipelineJob
@@ -31,8 +31,6 @@ MOST_KEPT = 65536
 _CLASS_LEVELS, _HIDDEN_LEVELS, _NUMBER_LEVELS = 4, 8, 12
 #: With so few levels, a pattern has about one class error that is not zero, so a queue pays.
 _SPARSE_LEVELS = 2
-#: With fewer row folds, errors would share one too often, and each further one takes a pass.
-_QUEUED_FOLDS = 4
 #: For weighing blocks against each other: about the cycles that a pattern spends above a layer.
 _TYPICAL_TRIP = 48
 #: The ways through a layer that are followed into the next.
@@ -160,13 +158,13 @@ class _Search:
             dual_ports=self.part.dual_ports,
         )
 
-    def _may_queue(self, layer: LayerConfig) -> bool:
-        """An export promises its cycles, so it may not depend on the errors."""
-        job = self.job
-        classes = not (job.topology.linear_output or job.nudged_output)
-        is_output = 0 < layer.index == len(job.topology) - 1
-        sparse = is_output and classes and 0 < layer.levels <= _SPARSE_LEVELS
-        return sparse and not layer.skip and bool(self.part.buffer_bytes)
+    @cached_property
+    def _sparse(self) -> bool:
+        """Whether its cycles may depend on the errors being few. An export's may not."""
+        job, topology = self.job, self.job.topology
+        classes = not (topology.linear_output or job.nudged_output)
+        few = classes and len(topology) > 1 and 0 < self.levels[-1] <= _SPARSE_LEVELS
+        return few and not topology.skip and bool(self.part.buffer_bytes)
 
     def _cost(self, config: PipelineConfig) -> Cost:
         return pipeline_cost(config, self.part.buffer_bytes)
@@ -233,22 +231,25 @@ class _Search:
         """Layer by layer, follows the cheapest blocks for each shape of a layer's beats."""
         plain = replace(self._plain, shared_port=shared)
         inputs, trip = plain.layers[0].inputs, 2 + _TYPICAL_TRIP // cycles
+        skipping = shared and self._sparse and plain.layers[0].period >= 2 * LEAST_SKIPPING
         skips, exported = plain.topology.skip, not self.part.buffer_bytes
         ways = [_Way(it, folds(inputs, it), it * skips, Cost(), ()) for it in _widths(inputs)]
         for layer in plain.layers:
             delay = (len(plain.layers) - layer.index) * trip
             typical = replace(layer, delay=delay, delay_above=delay - trip)
             room, onward = Room(delay, len(plain.layers) * trip, 0), []
+            sizers = [_skipping if skipping and not layer.index else _sized]
+            sizers += [_queued] * (self._sparse and layer is plain.layers[-1])
             for way, lanes in product(ways, _widths(layer.units)):
-                queued = _queued(typical, way, lanes, cycles) if self._may_queue(layer) else ()
-                for sized in chain(_sized(typical, way, lanes, cycles), queued):
+                for sized in chain(*(size(typical, way, lanes, cycles) for size in sizers)):
                     cost = layer_cost(sized, room, look_ups(plain, layer.index), exported)
                     built = (*way.blocks, sized.block), (*way.gathers, sized.gather)
                     onward.append(_Way(lanes, sized.beats, way.skipped, way.cost + cost, *built))
             ways = self._promising(onward)
         for lanes, *_, blocks, gathers in ways:
             if lanes <= MOST_OUTPUT_LANES:
-                config = replace(plain, blocks=blocks, output_lanes=lanes, gathers=gathers)
+                built = {"blocks": blocks, "gathers": gathers, "skips_updates": skipping}
+                config = replace(plain, output_lanes=lanes, **built)
                 delays = self.delays or ample_delays(config)
                 if delays[0] <= MOST_DELAY:
                     yield replace(config, delays=delays)
@@ -294,5 +295,13 @@ def _queued(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterator[
     for gather in (each for each in range(1, way.beats + 1) if way.beats % each == 0):
         gathered = way._replace(lanes=way.lanes * gather, beats=way.beats // gather)
         for sized in _sized(replace(layer, gather=gather), gathered, lanes, cycles):
-            if sized.row_folds >= max(2, min(_QUEUED_FOLDS, cycles)) and sized.period >= way.beats:
+            if sized.period <= cycles and sized.least_period >= max(2, way.beats):
                 yield sized
+
+
+def _skipping(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterator[LayerConfig]:
+    """The same for a layer that skips updates."""
+    layer = replace(layer, column_folds=way.beats, lanes=lanes, skips_updates=True)
+    most = min(2 * way.beats, folds(layer.units, lanes), MOST_CELLS // (lanes * way.lanes))
+    tried = (replace(layer, block=Block(n * lanes, way.lanes)) for n in range(1, most + 1))
+    return islice((it for it in tried if LEAST_SKIPPING <= it.least_period <= it.period <= cycles), 3)

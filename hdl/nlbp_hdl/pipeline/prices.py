@@ -99,7 +99,8 @@ def weights(layer: LayerConfig, lanes: int, depth: int, spacing: int, copy: int 
 def column(layer: LayerConfig) -> Cost:
     """The weights of one column of a block."""
     (tiles, rest), bits = divmod(layer.block.rows, layer.tile_rows), layer.formats.weight.width
-    spacing, copy = layer.period - layer.shared_port, (layer.forward_bits or bits) * layer.keeps_copy
+    spacing = layer.least_period - layer.shared_port
+    copy = (layer.forward_bits or bits) * layer.keeps_copy
     cost = weights(layer, layer.tile_rows, layer.depth, spacing, copy) * tiles
     cost += weights(layer, rest, layer.depth, spacing, copy) if rest else Cost()
     recall = Cost(logic_cells=bits * 3 // 4 * layer.block.rows)

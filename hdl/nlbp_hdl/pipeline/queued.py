@@ -61,7 +61,7 @@ class QueuedSynapse(DenseSynapse):
         self._visited = STEPPED if layer.multiplies else RING_LATENCY + layer.relays
         # Its look must find the copies that the sweep before has changed, and none of its own.
         copied = self._visited + self._timing.copied
-        self._looking = max(RING_LATENCY + layer.relays, copied + 1 - layer.period)
+        self._looking = max(RING_LATENCY + layer.relays, copied + 1 - layer.least_period)
         super().__init__(layer, room)
 
     def _make_tiles(self) -> list[Any]:
@@ -69,7 +69,7 @@ class QueuedSynapse(DenseSynapse):
 
     @staticmethod
     def allowances(layer: LayerConfig) -> SweepAllowance:
-        late = 5 * layer.multiplies + max(0, 4 - layer.period) + 2 * (layer.depth > 16)
+        late = 5 * layer.multiplies + max(0, 4 - layer.least_period) + 2 * (layer.depth > 16)
         forward = layer.beats_per_fold + tree_depth(layer.block.columns) + 20 + late
         leaving = (layer.gather - 1) * layer.column_folds
         return SweepAllowance(forward, leaving + 11 + 4 * layer.multiplies)
@@ -79,7 +79,7 @@ class QueuedSynapse(DenseSynapse):
         (rows, columns), bits = layer.block, layer.lut_ram_bits
         weight, error = layer.formats.weight.width, error_shape(layer).width
         copies = prices.stored(copy_lane(layer).width * layer.gather, layer.depth, bits)
-        kept = prices.weights(layer, layer.gather, layer.depth * rows, layer.period)
+        kept = prices.weights(layer, layer.gather, layer.depth * rows, layer.least_period)
         tile = copies * rows + kept + Cost(logic_cells=weight * 2 + 20)
         column = prices.product(layer) * rows + prices.shifter(layer, layer.seen.width + 1)
         column += Cost(logic_cells=weight + 2 * error + layer.forward_bits)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -22,6 +22,7 @@ def block_layout(layer: LayerConfig) -> data.StructLayout:
 
     Where errors are queued, a row fold is passed over again for each further `error`. Only its
     first pass is `valid`, but each `serves` one. The first of a sweep `opens` the backward sums.
+    A layer that skips updates says whether a sweep that learns `changes` any weight.
     """
     queued = {"serves": 1, "opens": 1, "error": error_layout(layer)} if layer.gather else {}
     return data.StructLayout(
@@ -34,6 +35,7 @@ def block_layout(layer: LayerConfig) -> data.StructLayout:
             "last_row": 1,
             "last_column": 1,
             **queued,
+            **({"changes": 1} if layer.skips_updates else {}),
         }
     )
 
@@ -47,6 +49,21 @@ def _walk(
     turn = Counter(m, "turn", layer.pace, sweeping)
     column = Counter(m, "column_fold", layer.column_folds, turn.wraps)
     return turn, column, Counter(m, "row_fold", layer.row_folds, column.wraps & moves_on)
+
+
+def _walk_skipping(
+    m: Module, layer: LayerConfig, sweeping: Signal, changes: Signal
+) -> tuple[Value, Counter, Counter]:
+    """Whether a block begins, and its folds. It has a second cycle only if it `changes`."""
+    updating, resting = Signal(), Signal()
+    begins = sweeping & ~updating & ~resting
+    column = Counter(m, "column_fold", layer.column_folds, updating | begins & ~changes)
+    m.d.sync += updating.eq(begins & changes)
+    # The sums of the fold before must have time to leave, whatever its pace was.
+    if (idle := layer.fold_cycles - layer.column_folds) > 0:
+        rest = Counter(m, "rest", idle, resting)
+        m.d.sync += resting.eq(column.wraps | resting & ~rest.last)
+    return begins, column, Counter(m, "row_fold", layer.row_folds, column.wraps)
 
 
 def _place(block: Any, column: Counter, row: Counter) -> list[Any]:
@@ -66,6 +83,9 @@ class Sweeper(wiring.Component):
 
     The layer below has room for only so many δs, and `learned_below` frees one. That binds only
     while a run's last patterns are finished, when no inputs hold this layer back.
+
+    queued: each pass's error, if errors are queued. If updates are skipped, whether each pattern
+        changes any weight.
     """
 
     def __init__(self, layer: LayerConfig, ahead: int) -> None:
@@ -80,15 +100,19 @@ class Sweeper(wiring.Component):
                 "progress": Out(Progress),
             }
             | ({"skip_block": Out(block_layout(layer.skip_path))} if layer.skip else {})
-            | ({"errors": In(stream.Signature(error_layout(layer)))} if layer.gather else {})
+            | {"queued": In(stream.Signature(error_layout(layer) if layer.gather else 1))}
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         layer, block = self._layer, self.block
         sweeping, starts, sealed = Signal(), Signal(), Signal()
-        moves_on = ~block.learns | self.errors.payload.last if layer.gather else 1
-        turn, column, row = _walk(m, layer, sweeping, moves_on)
+        moves_on = ~block.learns | self.queued.payload.last if layer.gather else 1
+        if layer.skips_updates:
+            begins, column, row = _walk_skipping(m, layer, sweeping, block.changes)
+        else:
+            turn, column, row = _walk(m, layer, sweeping, moves_on)
+            begins = turn.wraps
 
         forward, learns = starts & ~sealed, Signal()
         expected = Tally(m, "expected", self._ahead, self.intake.admitted, forward)
@@ -102,7 +126,7 @@ class Sweeper(wiring.Component):
         m.d.comb += [
             learns.eq(sealed | in_flight.full),
             starts.eq(free & (sealed | inputs.any) & (~learns | can_learn)),
-            block.valid.eq(turn.wraps),
+            block.valid.eq(begins),
             block.forward.eq(register(m, ~sealed, "forward", free)),
             block.learns.eq(register(m, learns, "learning", free)),
             *_place(block, column, row),
@@ -112,12 +136,15 @@ class Sweeper(wiring.Component):
             with m.If(column.wraps):
                 m.d.sync += again.eq(~moves_on)
             m.d.comb += [
-                block.valid.eq(turn.wraps & ~again),
-                block.serves.eq(turn.wraps & block.learns),
+                block.valid.eq(begins & ~again),
+                block.serves.eq(begins & block.learns),
                 block.opens.eq((row.value == 0) & ~again),
-                block.error.eq(self.errors.payload),
-                self.errors.ready.eq(column.wraps & block.learns),
+                block.error.eq(self.queued.payload),
+                self.queued.ready.eq(column.wraps & block.learns),
             ]
+        if layer.skips_updates:
+            changes = register(m, learns & self.queued.payload, "changes", free)
+            m.d.comb += [block.changes.eq(changes), self.queued.ready.eq(starts & learns)]
         if layer.skip:
             beside, (turn, column, row) = self.skip_block, _walk(m, layer.skip_path, sweeping)
             m.d.comb += [beside.forward.eq(block.forward), beside.learns.eq(block.learns)]

@@ -61,7 +61,7 @@ class SweptSynapse(wiring.Component):
 
     def __init__(self, layer: LayerConfig, room: Room, **ports: wiring.Member) -> None:
         self._layer, self._room = layer, room
-        #: Cycles for which each block waits, so that its sums leave with another synapse's.
+        #: Cycles for which each block waits: for its δs, or for another synapse's sums.
         self.lag = 0
         if layer.skip or layer.in_step:
             ports["skip"] = (Out if layer.skip else In)(following(layer))
@@ -160,8 +160,10 @@ class SweptSynapse(wiring.Component):
                 sweeper.deltas_filled.eq(self.skip.deltas_filled if layer.skip else deltas.filled),
                 self.progress.eq(sweeper.progress),
             ]
-        if layer.gather:
-            wiring.connect(m, deltas.o, sweeper.errors)
+        if layer.gather or layer.skips_updates:
+            wiring.connect(m, deltas.o, sweeper.queued)
+        if layer.skips_updates:
+            m.d.comb += deltas.block.eq(swept)
         if layer.skip:
             m.d.comb += self.skip.block.eq(sweeper.skip_block)
         if self.lag:

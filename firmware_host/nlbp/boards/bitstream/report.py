@@ -33,6 +33,8 @@ class PipelineFacts(BaseModel):
     cycles_per_pattern: int
     delays: tuple[int, ...]
     error_levels: tuple[int, ...]
+    forward_bits: tuple[int, ...] = ()
+    activity_bits: tuple[int, ...] = ()
     #: Per layer, the rows and columns that it handles in one cycle.
     blocks: tuple[tuple[int, int], ...]
     #: The most that it can replay.

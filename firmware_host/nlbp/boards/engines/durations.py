@@ -60,7 +60,8 @@ def of_task(config: PipelineConfig, task: Task, patterns: int, tries: float) -> 
     filling = sum(round_trips(config)) * (task in (Task.TRAIN, Task.FINISH))
     if task == Task.FINISH:
         return Duration(filling, filling)
-    working = patterns * max(slowed(config), tries) + filling
+    usual = max(layer.usual_period for layer in config.layers)
+    working = patterns * max(slowed(config) * usual / config.period, tries) + filling
     return Duration(working, working, takes_patterns=True)
 
 

@@ -68,7 +68,7 @@ class Pipeline(Engine):
     def check_fits(
         self, network: Network, rule: Rule, inputs: Inputs, name: str, learns: bool = True
     ) -> None:
-        lack = shape_lack(self.config, network, inputs.alphabet)
+        lack = shape_lack(self.config, network, rule, inputs.alphabet)
         if lack := lack or (pipeline_lack(self.config, network, rule, inputs) if learns else None):
             job = pipeline_job(network, rule, self.config.formats, inputs)
             levels = rule.error_levels or (0,) * len(rule.delays)
@@ -95,6 +95,8 @@ class Pipeline(Engine):
             "cycles_per_pattern": config.period,
             "delays": config.delays,
             "error_levels": config.levels,
+            "forward_bits": config.forward_bits,
+            "activity_bits": config.activity_bits,
             "blocks": config.blocks,
             "kept_patterns": config.letters or config.kept_rows,
         }

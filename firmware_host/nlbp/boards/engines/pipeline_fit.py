@@ -65,12 +65,16 @@ def rule_lack(built: OwnRule | None, rule: Rule, formats: Formats) -> str | None
     return f"was built without the rule {wanted.name}" if wanted else None
 
 
-def shape_lack(config: PipelineConfig, network: Network, alphabet: int) -> str | None:
+def shape_lack(config: PipelineConfig, network: Network, rule: Rule, alphabet: int) -> str | None:
     """Why the pipeline cannot even predict with `network`."""
     wanted = PipelineJob(network.topology, alphabet=alphabet)
-    if (config.topology, config.alphabet) == (wanted.topology, wanted.alphabet):
-        return None
-    return f"holds a pipeline for {config.job}, not for {wanted}"
+    if (config.topology, config.alphabet) != (wanted.topology, wanted.alphabet):
+        return f"holds a pipeline for {config.job}, not for {wanted}"
+    for name in "forward_bits", "activity_bits":
+        built, asked = (listed(getattr(it, name)) or "0" for it in (config, rule))
+        if built != asked:
+            return f"holds a pipeline with --{name.replace('_', '-')} {built}, not {asked}"
+    return None
 
 
 def pipeline_lack(
@@ -78,7 +82,7 @@ def pipeline_lack(
 ) -> str | None:
     """Why the pipeline cannot train `network` by `rule`."""
     job = pipeline_job(network, rule, config.formats, inputs)
-    if lack := shape_lack(config, network, inputs.alphabet):
+    if lack := shape_lack(config, network, rule, inputs.alphabet):
         return lack
     has_delta = job.nudged_output or len(network.topology) > 1
     if has_delta and (lack := rule_lack(config.rule, rule, config.formats)):
@@ -107,6 +111,8 @@ def build_advice(
         "network": job.topology,
         "traits": ",".join(job.traits),
         "rule": job.rule and shlex.quote(job.rule.name),
+        "forward-bits": listed(job.forward_bits),
+        "activity-bits": listed(job.activity_bits),
         "cycles": cycles,
         "delay": listed(delays or ()),
         "error-levels": listed(levels or ()),
