@@ -3,6 +3,7 @@
 python tests/differential_pipelines.py COUNT [FIRST]
 
 Two in three have a curve for each layer, and most of those a softmax or a skip path.
+Three in five have narrow operands, and mostly queue their errors.
 """
 
 import gc
@@ -17,9 +18,9 @@ from support.playback import check_pipeline
 STALLS = (0, 0), (0, 40), (40, 0), (30, 30)
 
 
-def compare(seed, folder, additions=False):
+def compare(seed, folder, additions=False, narrow=False):
     # Most are narrow, because the time goes with the cells and the faults with the corners.
-    config, case = random_pipeline(seed, 16, 11 if seed % 20 == 19 else 4, additions)
+    config, case = random_pipeline(seed, 16, 11 if seed % 20 == 19 else 4, additions, narrow)
     seen = check_pipeline(config, case, folder, *STALLS[seed % len(STALLS)])
     assert case.run(FixedModel(case.network, case.rule, config.formats)) == seen
 
@@ -31,6 +32,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(first, first + count):
             print(f"pipeline {seed}", end="\r", flush=True)
-            compare(seed, Path(scratch), additions=seed % 3 > 0)
+            compare(seed, Path(scratch), additions=seed % 3 > 0, narrow=seed % 5 > 1)
             gc.collect()
     print(f"\n{count} pipelines agree")

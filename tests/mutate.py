@@ -94,11 +94,11 @@ FAULTS = [
             ("products", "Mux(level.nonzero, shifted, 0)", "shifted", "synapse[shifts]"),
             ("sweeper", "sealed | in_flight.full", "sealed | in_flight.any", "synapse[shifts]"),
             ("dense", "total + short", "total", "synapse[shifts]"),
-            ("dense", "before.row_fold == 0", "block.row_fold == 0", "synapse[products]"),
+            ("dense", "pair[0].row_fold == 0", "pair[1].row_fold == 0", "synapse[products]"),
             ("dense", "counts & saturated", "saturated", "synapse[products]"),
-            ("weights", "spacing > 2", "spacing > 0", "synapse[registers]"),
+            ("weights", "int(spacing > 2)", "int(spacing > 0)", "synapse[registers]"),
             ("weights", "overflows & now.writes", "overflows", "synapse[deep]"),
-            ("tiles", "Mux(closes, 0, total)", "total", "synapse[one_hot]"),
+            ("tiles", "Mux(closes | idle, 0, total)", "total", "synapse[one_hot]"),
             ("one_hot", "~block.last_column | in_last", "1", "synapse[one_hot]"),
             ("one_hot", "visit, layer.pace,", "visit, 1,", "synapse[shared_port]"),
             ("queues", "self.i.ready.eq(~held.full)", "self.i.ready.eq(1)", "synapse[one_hot]"),
@@ -141,7 +141,25 @@ FAULTS = [
                 ".value < layer.fold_cycles - idle",
                 "synapse[long_skip]",
             ),
-            ("dense", "layer.fold_cycles > 1", "layer.column_folds > 1", "synapse[long_skip]"),
+            ("queues", "layer.fold_cycles > 1", "layer.column_folds > 1", "synapse[long_skip]"),
+            ("narrow", "Cat(present, copy)", "Cat(0, copy)", "synapse[narrow_one_hot]"),
+            ("narrow", "else inverted + negative", "else inverted", "synapse[signs]"),
+            ("narrow", "[rounded(rate, 1)[", "[rate.shift_right(1)[", "synapse[narrow]"),
+            ("narrow", "return fold >= used if", "return fold > used if", "synapse[narrow]"),
+            ("products", "level.negative ^ turned", "level.negative", "synapse[narrow]"),
+            ("dense", "Mux(beat >= used, 0, total)", "total", "synapse[narrow_products]"),
+            ("error_queue", "flags[:place].any()", "flags[:1].any()", "error_queue"),
+            ("error_queue", '.wraps, 2, "filled")', '.wraps, 1, "filled")', "synapse[one_fold]"),
+            ("sweeper", "begins & ~again", "begins", "synapse[queued]"),
+            ("sweeper", "(row.value == 0) & ~again", "row.value == 0", "synapse[queued]"),
+            ("sweeper", "resting.eq(column.wraps |", "resting.eq(0 &", "synapse[skipping]"),
+            ("change_queue", "so_far | register", "0 | register", "synapse[skipping]"),
+            ("queued", "copied + 1 - layer.least", "copied - layer.least", "synapse[queued]"),
+            ("queued", "block.last_row & error.last", "block.last_row", "synapse[queued]"),
+            ("queued", '~block.valid, "idle"', '0, "idle"', "synapse[queued_folds]"),
+            ("column_tile", "old.negative & ~visit", "0 & ~visit", "synapse[queued]"),
+            ("column_tile", "before.opens, short", "before.opens, 0", "synapse[queued_wide]"),
+            ("column_tile", "passed_over | is_spare", "passed_over & is_spare", "synapse[queued]"),
         ]
     ),
 ]
@@ -155,6 +173,8 @@ def caught(number):
         assert source.count(old) == 1, f"fault {number} no longer fits {file}"
         copy.write_text(source.replace(old, new), encoding="utf-8")
         module = "test_pipeline_benches" if bench.startswith(PIPELINE) else "test_benches"
+        if bench.startswith((f"{PIPELINE}synapse", f"{PIPELINE}error_queue")):
+            module = "test_synapse_benches"
         test = ROOT / f"tests/cocotb/{module}.py::test_{bench.removeprefix(PIPELINE)}"
         path = [folder, str(ROOT / "sim"), str(ROOT / "firmware_host")]
         done = subprocess.run(

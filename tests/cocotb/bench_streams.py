@@ -70,7 +70,10 @@ async def equals_the_golden_model(dut):
         assert quiet < PATIENCE / 10, "the design hangs"
 
     for name, beats in script.sinks.items():
-        assert got[name] == beats, f"the beats of {name} differ"
+        assert len(got[name]) == len(beats), f"{name} gave another count of beats"
+        # None stands for a beat whose payload nobody takes.
+        cared = [None if want is None else it for it, want in zip(got[name], beats, strict=True)]
+        assert cared == beats, f"the beats of {name} differ"
     assert {name: totals[name] for name in script.totals} == script.totals
 
 

@@ -6,79 +6,43 @@ import numpy as np
 import pytest
 
 from nlbp.boards.driver.feeds import letter_words
-from nlbp.boards.engines.tasks import layer_words
 from nlbp_hdl.curves import LOGIT, SOFTMAX
-from nlbp_hdl.formats import Formats
 from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, Topology
 from nlbp_hdl.layers import Dense
-from nlbp_hdl.pipeline.beats import change_lane, level_layout, sum_lane
+from nlbp_hdl.pipeline.beats import change_lane
 from nlbp_hdl.pipeline.biases import Biases
-from nlbp_hdl.pipeline.config import Block, LayerConfig, PipelineConfig, Room, Skipped, folds
+from nlbp_hdl.pipeline.config import Block, PipelineConfig, folds
 from nlbp_hdl.pipeline.fronts import TextFront, ValueFront
 from nlbp_hdl.pipeline.judge import Judge
-from nlbp_hdl.pipeline.kinds import synapse_of
 from nlbp_hdl.pipeline.neuron import Neurons
 from nlbp_hdl.pipeline.replay import WindowReplay
 from nlbp_hdl.pipeline.rounder import Rounder
 from nlbp_hdl.pipeline.scalers import Gain, Rate
 from nlbp_hdl.pipeline.softmax import Softmax
-from nlbp_hdl.pipeline.sweeper import Intake
 from nlbp_hdl.pipeline.trainer import PipelineTrainer
-from nlbp_hdl.protocol import LayerWord, Region
-from nlbp_sim.generators import shuffle, xorshift
+from nlbp_hdl.protocol import Region
+from nlbp_sim.generators import shuffle
 from nlbp_sim.golden import Arithmetic
 from nlbp_sim.golden.modules import rounded
 from nlbp_sim.neuron_rule import CENTRAL, FORWARD, NeuronRule
 from support.icarus import run_bench
 from support.jobs import nettalk_case
+from support.layers import (
+    DRAWS,
+    FORMATS,
+    LAYER,
+    PATTERNS,
+    SIGNAL,
+    SIGNS,
+    codes,
+    level_codes,
+    some_deltas,
+    started,
+    sum_beats,
+)
 from support.own_rules import NEURONS, Restless
 from support.pipelines import random_pipeline
-from support.scripts import Beat, Script, in_beats, packed
-from support.streams import bits
-
-PATTERNS = 40
-FORMATS = Formats(18, 16)
-SIGNAL = FORMATS.signal
-#: Five units in three beats, so that one lane is spare.
-LAYER = LayerConfig(1, Dense(5), 5, Block(2, 2), 3, lanes=2, delay=3, levels=0, formats=FORMATS)
-DRAWS = xorshift(1, PATTERNS)
-SIGNS = DRAWS >> 31
-
-
-def codes(number, *shape, seed=0):
-    """Of every size, with both limits among them."""
-    random = np.random.default_rng([seed, *shape])
-    values = random.integers(number.lowest, number.highest + 1, shape)
-    values >>= random.choice([0, 0, 2, 4, 8], shape)
-    values.flat[:2] = number.lowest, number.highest
-    return values
-
-
-def started(component, layer, **words):
-    script = Script.of(component)
-    script.set(random=int(DRAWS[0]))
-    values = {LayerWord[name.upper()]: value for name, value in words.items()}
-    script.write(Region.PROGRAM, layer_words([{}] * layer.index + [values]))
-    return script
-
-
-def level_codes(deltas, levels):
-    """Rounded δs, from signals to the gateware's fields."""
-
-    def code(delta):
-        shift = SIGNAL.fraction + 1 - abs(delta).bit_length() if delta else levels - 1
-        return bits(level_layout(levels), nonzero=delta != 0, negative=delta < 0, shift=shift)
-
-    return np.vectorize(lambda delta: code(int(delta)))(deltas)
-
-
-def some_deltas(layer):
-    """As signals, and as the gateware takes them."""
-    deltas = codes(SIGNAL, PATTERNS, layer.units, seed=1)
-    if not layer.levels:
-        return deltas, deltas
-    deltas = Arithmetic(FORMATS).rounder(deltas, 13, layer.levels, deltas * 77)
-    return deltas, level_codes(deltas, layer.levels)
+from support.scripts import Beat, Script, packed
 
 
 def test_gain(tmp_path):
@@ -209,12 +173,6 @@ def test_judge(coded, tmp_path):
     script.play(judge, tmp_path)
 
 
-def sum_beats(layer, sums, forward, learns):
-    width = sum_lane(layer).width
-    flags = packed([forward, learns], 1) << width * layer.lanes
-    return [beat | flags for beat in in_beats(sums, layer.lanes, layer.beats, width)]
-
-
 @pytest.mark.parametrize("curve", [None, SOFTMAX], ids=["signals", "logits"])
 def test_biases(curve, tmp_path):
     # With one column fold, sweeps may follow each other as closely as their beats can.
@@ -240,96 +198,6 @@ def test_biases(curve, tmp_path):
     assert all(script.totals.values())
     script.totals["learned"] = PATTERNS
     script.play(biases, tmp_path)
-
-
-SYNAPSES = {
-    "shifts": replace(LAYER, levels=4, block=Block(6, 2)),
-    "products": LAYER,
-    "registers": replace(LAYER, levels=8, block=Block(5, 5), column_folds=1, lanes=5, delay=9),
-    "deep": replace(
-        LAYER, levels=3, described=Dense(12), inputs=33, block=Block(12, 1), column_folds=33
-    ),
-    "one_hot": replace(LAYER, index=0, alphabet=4, block=Block(4, 2)),
-    "shared_port": replace(LAYER, index=0, alphabet=4, block=Block(6, 2), shared_port=True),
-    # Each of a layer and its skip path waits for the other, in its row folds or for its sums.
-    "long_skip": replace(LAYER, block=Block(2, 5), column_folds=1, skip=Skipped(7, 2)),
-    "wide_skip": replace(LAYER, levels=4, block=Block(4, 2), skip=Skipped(5, 5)),
-    "one_hot_skip": replace(
-        LAYER, levels=4, formats=Formats(16), skip=Skipped(3, 2, alphabet=4, shared_port=True)
-    ),
-}
-
-
-class Swept:
-    """A matrix in the golden model, with the inputs and δs that the gateware is given for it."""
-
-    def __init__(self, layer, count):
-        self.layer = layer
-        if layer.alphabet:
-            self.given = np.random.default_rng(0).integers(
-                layer.alphabet, size=(count, layer.inputs)
-            )
-            ones = np.eye(layer.alphabet, dtype=np.int64)[self.given]
-            self.inputs = ones.reshape(count, -1) * SIGNAL.one
-            self.deltas = self.delta_codes = codes(layer.formats.weight, count, layer.units) * 2
-        else:
-            self.given = self.inputs = codes(layer.activity, count, layer.inputs)
-            self.deltas, self.delta_codes = (each[:count] for each in some_deltas(layer))
-        self.weights = np.zeros((layer.units, self.inputs.shape[1]), dtype=np.int64)
-
-    def learn(self, golden, pattern, rate):
-        steps, deltas = self.inputs[pattern], self.deltas[pattern]
-        if not self.layer.alphabet:
-            steps = golden.feeder(steps, rate, golden.formats.step)
-        if self.layer.levels and not self.layer.alphabet:
-            self.weights = golden.synapse_shift(self.weights, deltas, steps)
-        else:
-            self.weights = golden.synapse_update(self.weights, np.outer(deltas, steps))
-
-
-@pytest.mark.parametrize("name", SYNAPSES)
-def test_synapse(name, tmp_path):
-    layer = SYNAPSES[name]
-    golden, rate = Arithmetic(layer.formats), 60001 >> 18 - layer.formats.step.width
-    rates = rate, -rate
-    delay, count, beats = layer.delay, 12 if name == "deep" else PATTERNS, layer.beats
-    synapse = synapse_of(layer)(layer, Room(delay + 2, delay + 2, count))
-    script = started(synapse, layer, rate=rates[0], turned_rate=rates[1])
-    own = Swept(layer, count)
-    matrices = {"": own} | ({"skip_": Swept(layer.skip_path, count)} if layer.skip else {})
-    # The first layer's ring holds its inputs back. Any other relies on the layer below.
-    held_back = beats * bool(layer.index)
-    for prefix, it in matrices.items():
-        inputs, deltas, across = f"{prefix}inputs", f"{prefix}deltas", it.layer.column_folds
-        script.feed(synapse, inputs, it.given, across, lambda s: {"sums": (s - 1) * held_back})
-        script.feed(synapse, deltas, it.delta_codes, beats, lambda s: {"sums": (s + 1) * beats})
-    script.sources["intake"] = [Beat(bits(Intake, admitted=1), {})] * count
-    script.sources["intake"].append(Beat(bits(Intake, closed=1), {}, stays=True))
-    for number, beat in enumerate(script.sources["inputs"]):
-        beat.after["intake"] = patterns = number // layer.column_folds + 1
-        if layer.skip:
-            beat.after["skip_inputs"] = patterns * layer.skip_path.column_folds
-    for number, beat in enumerate(script.sources.get("skip_deltas", ())):
-        # They come as late as they can, so a sweep must wait for them and not for its own.
-        beat.after["deltas"] = min(number + 1 + (delay - 1) * beats, count * beats)
-
-    script.sinks["sums"], errors = [], []
-    for sweep in range(count + delay):
-        total = sum(it.weights @ it.inputs[sweep % count] for it in matrices.values())
-        total >>= layer.formats.weight.fraction + SIGNAL.fraction - layer.sum_fraction
-        forward = sweep < count
-        script.sinks["sums"] += sum_beats(layer, total * forward, forward, sweep >= delay)
-        if (old := sweep - delay) >= 0:
-            if not layer.alphabet:
-                errors.append(golden.synapse_sum(own.weights.T, own.deltas[old]))
-            for it in matrices.values():
-                it.learn(golden, old, rates[SIGNS[old]])
-    if not layer.alphabet:
-        script.expect(synapse, "errors", errors, layer.column_folds)
-    kinds = ["weight"] if layer.alphabet else ["weight", "sum", "scale"]
-    script.totals = {f"{kind}_saturations": golden.saturations[kind] for kind in kinds}
-    assert all(script.totals.values())
-    script.play(synapse, tmp_path)
 
 
 def text_pipeline(text, columns, lanes):

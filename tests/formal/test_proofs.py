@@ -6,15 +6,20 @@ import pytest
 from amaranth import Array, Cat, ClockDomain, Const, Module, Mux, Signal, signed
 from amaranth.back import rtlil
 from amaranth.hdl import Assert, Assume, Cover
+from amaranth.lib import wiring
 
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.core import Neuron
 from nlbp_hdl.core.passes import Field, Mode
 from nlbp_hdl.formats import Formats
+from nlbp_hdl.layers import Dense
 from nlbp_hdl.link.frames import END
 from nlbp_hdl.link.inbound import Inbound
 from nlbp_hdl.link.outbound import Outbound
 from nlbp_hdl.link.ring import Ring
+from nlbp_hdl.pipeline.config import Block, LayerConfig
+from nlbp_hdl.pipeline.error_queue import ErrorQueue, waiting_folds
+from nlbp_hdl.pipeline.sweeper import Sweeper
 from nlbp_hdl.shared.memories import ResultQueue
 from nlbp_hdl.shared.registers import add, delayed, rounded, saturate
 from support.collisions import CollisionPlatform
@@ -126,6 +131,37 @@ def results(m):
     return [offer, dut.o.ready]
 
 
+def errors(m):
+    """However the δs come, the queue has room for them, and a sweep never finds it empty."""
+    layer = LayerConfig(1, Dense(2), 1, Block(2, 2), 2, lanes=2, delay=1, levels=1, gather=1)
+    m.submodules.queue = queue = ErrorQueue(layer)
+    m.submodules.sweeper = sweeper = Sweeper(layer, ahead=1)
+    wiring.connect(m, queue.o, sweeper.queued)
+    admits, offer, block, taken = Signal(), Signal(), sweeper.block, queue.o.valid & queue.o.ready
+    admitted, owed, unserved, waiting = Signal(2), Signal(3), Signal(3), Signal(3)
+    swept = block.valid & block.forward & block.last_column
+    comes, given = admits & (admitted == 0), sum(delta.nonzero for delta in queue.i.payload)
+    m.d.comb += [
+        sweeper.intake.admitted.eq(comes),
+        sweeper.inputs_filled.eq(comes),
+        sweeper.deltas_filled.eq(queue.filled),
+        queue.i.valid.eq(offer & (owed != 0)),
+    ]
+    served = taken & queue.o.payload.level.nonzero
+    m.d.sync += [
+        admitted.eq(admitted + comes - swept),
+        owed.eq(owed + swept - queue.i.valid),
+        unserved.eq(unserved + Mux(queue.i.valid, given, 0) - served),
+        waiting.eq(waiting + queue.i.valid - (taken & queue.o.payload.last)),
+        Assert(queue.o.valid | ~block.serves),
+        # One more than this is in the hands of the sweep that is learning from it.
+        Assert(waiting <= (1 << waiting_folds(layer)[1])),
+        Assert((waiting != 0) | (unserved == 0)),
+        Cover(served & past(m, served, 2)),
+    ]
+    return [admits, offer, queue.i.payload.as_value()]
+
+
 def credits(m):
     """The board never has more bytes unacknowledged than its buffer holds."""
     size = 4
@@ -164,6 +200,7 @@ def bad_frames(m):
         (neuron, "prove", 13),
         (ring, "bmc", 20),
         (results, "bmc", 16),
+        (errors, "bmc", 26),
         (credits, "prove", 4),
         (bad_frames, "prove", 6),
     ],

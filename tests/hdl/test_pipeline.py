@@ -37,6 +37,7 @@ def case_for(config, letters):
     cost = "squared" if config.nudged_output else "entropic"
     own = config.rule and neuron_of(config)
     rule = Rule(cost=cost, delays=config.delays, error_levels=config.levels, own=own)
+    rule = replace(rule, forward_bits=config.forward_bits, activity_bits=config.activity_bits)
     network = Network.of(text.inputs, config.topology)
     return Case(network, rule, text, (Epoch(0, 1, network.per_layer(0.1)),), 0, 0.25, None)
 
@@ -163,14 +164,13 @@ def test_a_plan_fits_and_keeps_its_pace_or_names_one_that_does(job, board, cycle
         assert cycles > asked
         config = plan_for(job, board, cycles)
     assert config.period <= cycles and keeps_pace(config) and config.job == job
-    assert (
-        max(pipeline_cost(config, board.buffer_bytes).shares(part_of(board, config).budget).values()) <= 1
-    )
+    cost = pipeline_cost(config, board.buffer_bytes)
+    assert max(cost.shares(part_of(board, job).budget).values()) <= 1
 
 
-@given(st.integers(0, 10_000), st.booleans())
-def test_a_pipelines_identity_gives_it_back(seed, additions):
-    config, _ = random_pipeline(seed, additions=additions)
+@given(st.integers(0, 10_000), st.booleans(), st.booleans())
+def test_a_pipelines_identity_gives_it_back(seed, additions, narrow):
+    config, _ = random_pipeline(seed, additions=additions, narrow=narrow)
     reply = io.BytesIO(pipeline_identity(config)[1:])
     assert read_pipeline_identity(reply.read) == replace(config, lut_ram_bits=None)
     assert not reply.read()

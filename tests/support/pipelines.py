@@ -13,9 +13,8 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.layers import Dense
 from nlbp_hdl.pipeline.config import Block, PipelineConfig, folds
-from nlbp_sim import LEAKY_RELU, LOGISTIC, TANH, Network, Rule, State
+from nlbp_sim import LEAKY_RELU, LOGISTIC, TANH, Network, State
 from support.cases import narrowed, random_late_case
-from support.jobs import nettalk_case
 
 
 def with_additions(case, seed):
@@ -89,26 +88,3 @@ def with_queues(config, random):
                 config = replace(config, blocks=tuple(blocks), gathers=tuple(gathers))
                 break
     return config
-
-
-def spread_pipeline(lanes=10, shared=False, activity_bits=2, forward_bits=(7, 5), folds_of=1):
-    """NetTalk's four-cycle pipeline in small: lanes in groups, and a row that learns."""
-    rule = Rule(
-        delays=(9, 4), error_levels=(0, 2), forward_bits=forward_bits, activity_bits=(activity_bits,)
-    )
-    case = nettalk_case(words=3, window=1, hidden=4 * lanes - 1, rule=rule)
-    job = pipeline_job(case.network, rule, Formats(18, 32), inputs_of(case.data))
-    gather = 4 // folds_of
-    config = PipelineConfig(
-        **vars(job),
-        blocks=(Block(lanes, 1), Block(7, lanes * gather)),
-        delays=rule.delays,
-        levels=rule.error_levels,
-        gathers=(0, gather),
-        output_lanes=7,
-        shared_port=shared,
-        letters=64,
-        lut_ram_bits=1024,
-        dual_ports=True,
-    )
-    return config, case

@@ -2,7 +2,7 @@
 `timescale 1ns / 1ps
 module playback;
   parameter COMMANDS = 1, REPLIES = 1, IDLE = 0, STALL = 0;
-  localparam PATIENCE = 5000;
+  localparam PATIENCE = 20000;
 
   reg clk = 0, rst = 1, offering = 0, accepting = 0;
   reg [7:0] commands[0:COMMANDS-1];

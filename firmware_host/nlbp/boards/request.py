@@ -97,7 +97,9 @@ class EngineRequest:
                 job = replace(job, rule=checked_gateware(rule.own.having(), job.formats))
             output = None if job.topology.linear_output else TANH
             rule = self._narrowed(rule, Network(sizes, output=output), job.alphabet)
-            return replace(job, forward_bits=rule.forward_bits, activity_bits=rule.activity_bits), {}
+            return replace(
+                job, forward_bits=rule.forward_bits, activity_bits=rule.activity_bits
+            ), {}
         rule = self._narrowed(run.rule, run.network, job_of(run, formats).alphabet)
         job = job_of(replace(run, rule=rule), formats)
         return job, run.settings | {"patterns": lessons_of(self.run)}

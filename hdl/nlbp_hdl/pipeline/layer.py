@@ -95,7 +95,9 @@ class PipelineLayer(wiring.Component):
         if curve := neuron or self._softmax:
             join(m, biases.fields, curve.fields)
         made, bits = curve.activities if curve else biases.fields, self._layer.activity_bits
-        seen = (narrow_activity(self._layer.formats, bits, it) if bits else it for it in made.payload)
+        seen = (
+            narrow_activity(self._layer.formats, bits, it) if bits else it for it in made.payload
+        )
         give(m, made, self.activities, seen, 0)
 
         deltas = self.errors

@@ -57,7 +57,9 @@ def narrow_activity(formats: Formats, bits: int, activity: Value) -> Value:
 def magnitude(layer: LayerConfig, activity: Value) -> Value:
     """|V| as a signal."""
     steps = activity_layout(layer.input_bits)(activity).size + 1
-    return Cat(steps.shift_left(layer.formats.signal.fraction - layer.activity.fraction), 0).as_signed()
+    return Cat(
+        steps.shift_left(layer.formats.signal.fraction - layer.activity.fraction), 0
+    ).as_signed()
 
 
 def is_spare_column(layer: LayerConfig, fold: Value, column: int) -> Any:

@@ -81,7 +81,9 @@ class OneHotSynapse(SweptSynapse):
     @staticmethod
     def allowances(layer: LayerConfig) -> SweepAllowance:
         gathering = max(0, layer.beats_per_fold - 3) * layer.skips_updates
-        return SweepAllowance(gathering + layer.beats_per_fold + tree_depth(layer.block.columns) + 18)
+        return SweepAllowance(
+            gathering + layer.beats_per_fold + tree_depth(layer.block.columns) + 18
+        )
 
     @classmethod
     def cost(cls, layer: LayerConfig, room: Room) -> Cost:

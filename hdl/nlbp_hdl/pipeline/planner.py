@@ -14,7 +14,15 @@ from ..errors import NlbpError
 from ..job import MOST_DELAY
 from ..protocol import MOST_FIELDS
 from ..shared.store import BANK_WORDS
-from .config import LEAST_SKIPPING, MOST_OUTPUT_LANES, Block, LayerConfig, PipelineConfig, Room, folds
+from .config import (
+    LEAST_SKIPPING,
+    MOST_OUTPUT_LANES,
+    Block,
+    LayerConfig,
+    PipelineConfig,
+    Room,
+    folds,
+)
 from .cost import layer_cost, look_ups, pipeline_cost
 from .delays import ample_delays
 from .job import PipelineJob
@@ -304,4 +312,6 @@ def _skipping(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterato
     layer = replace(layer, column_folds=way.beats, lanes=lanes, skips_updates=True)
     most = min(2 * way.beats, folds(layer.units, lanes), MOST_CELLS // (lanes * way.lanes))
     tried = (replace(layer, block=Block(n * lanes, way.lanes)) for n in range(1, most + 1))
-    return islice((it for it in tried if LEAST_SKIPPING <= it.least_period <= it.period <= cycles), 3)
+    return islice(
+        (it for it in tried if LEAST_SKIPPING <= it.least_period <= it.period <= cycles), 3
+    )

@@ -7,7 +7,7 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In
 
 from ..protocol import LayerWord
-from ..shared.registers import Stages, adder_tree, delayed, echo, register, relayed
+from ..shared.registers import Stages, adder_tree, echo, register, relayed
 from . import prices
 from .beats import level_layout
 from .column_tile import CHANGED, ColumnTile, column_timing, control_layout, error_shape
@@ -147,7 +147,16 @@ class QueuedSynapse(DenseSynapse):
             "row": Mux(by_host, block.row, error.row),
             "level": Mux(block.writes, one, Mux(block.serves, error.level, 0)),
         }
-        same = "row_fold", "column_fold", "last_column", "opens", "reads", "writes", "column", "weight"
+        same = (
+            "row_fold",
+            "column_fold",
+            "last_column",
+            "opens",
+            "reads",
+            "writes",
+            "column",
+            "weight",
+        )
         fields |= {name: getattr(block, name) for name in same}
         visit = Signal(data.StructLayout({name: it.shape() for name, it in fields.items()}))
         m.d.comb += [visit[name].eq(value) for name, value in fields.items()]

@@ -36,7 +36,10 @@ class Table(wiring.Component):
     ) -> None:
         self._formats, self._pages, self._init = formats, pages, init
         self._serves_two = serves_two
-        second = {"second_field": In(shape(formats.signal)), "second_entry": Out(shape(formats.entry))}
+        second = {
+            "second_field": In(shape(formats.signal)),
+            "second_entry": Out(shape(formats.entry)),
+        }
         super().__init__(
             {
                 "field": In(shape(formats.signal)),
