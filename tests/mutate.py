@@ -159,7 +159,8 @@ FAULTS = [
             ("queued", '~block.valid, "idle"', '0, "idle"', "synapse[queued_folds]"),
             ("column_tile", "old.negative & ~visit", "0 & ~visit", "synapse[queued]"),
             ("column_tile", "before.opens, short", "before.opens, 0", "synapse[queued_wide]"),
-            ("column_tile", "passed_over | is_spare", "passed_over & is_spare", "synapse[queued]"),
+            ("column_tile", "Mux(silent, 0, change)", "change", "synapse[queued]"),
+            ("adders", "Cat(offset(it), it[-1])", "Cat(it, it[-1])", "synapse[narrow_one_hot]"),
         ]
     ),
 ]

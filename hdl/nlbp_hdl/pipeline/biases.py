@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -95,8 +95,7 @@ class Biases(wiring.Component):
                 # No copy is zero, not even that of a row past the last unit.
                 spare = is_spare(layer, due.address, lane) if layer.forward_bits else 0
                 aligned = bias.shift_left(layer.sum_fraction - formats.weight.fraction)
-                total = register(m, Mux(spare, 0, sums[lane] + aligned), "total")
-                field, overflows = narrowed(layer.described.field, total, layer.sum_fraction)
+                field, overflows = self._field(m, sums[lane], aligned, spare)
                 m.d.comb += self.fields.payload[lane].eq(register(m, field, f"field_{lane}"))
                 flags.append(gives & overflows)
             saturated.extend(biases.saturated)
@@ -113,6 +112,19 @@ class Biases(wiring.Component):
             self.weight_saturations.eq(count_flags(m, saturated, "saturations")),
         ]
         return m
+
+    def _field(self, m: Module, total: Value, bias: Value, spare: Any) -> tuple[Value, Value]:
+        """h, and whether it saturates, a cycle later."""
+        layer, to = self._layer, self._layer.described.field
+        fraction = layer.sum_fraction
+        exact = layer.seen.fraction + layer.activity.fraction * (not layer.alphabet)
+        # A narrow sum's last bits are zero, and can carry the half that rounds it.
+        if rounds := exact <= to.fraction and not layer.skip:
+            total |= 1 << max(0, fraction - to.fraction) >> 1
+        total = register(m, Mux(spare, 0, total + bias), "total")
+        if rounds and fraction > to.fraction:
+            total, fraction = total.shift_right(fraction - to.fraction), to.fraction
+        return narrowed(to, total, fraction)
 
     def _near(self, m: Module, visit: Any, visits: Stages, group: range) -> Callable[[int], Any]:
         """The stages of the `visit`, in registers of the group's own if there are several."""

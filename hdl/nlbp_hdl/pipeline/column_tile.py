@@ -4,13 +4,16 @@ It holds their weights and the copies, and makes their share of all three sums. 
 no long wire: only partial sums and the broadcast δ cross the chip.
 """
 
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from amaranth import Array, Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..shared.registers import Stages, adder_tree, delayed, register, relayed, shape
+from ..shared.registers import Stages, delayed, register, relayed, shape
+from .adders import packed_trees
 from .beats import input_lane, level_layout
 from .config import LayerConfig
 from .counting import count_flags
@@ -26,15 +29,12 @@ from .narrow import (
     product_latency,
 )
 from .products import error_term, product_change, weight_change
-from .queues import in_lut_ram, running_sum, shallow, store
-from .recall import recalled
+from .queues import LUT_RAM_DEPTH, in_lut_ram, running_sum, shallow, store
 from .tiles import tree_depth
 from .weights import Weights, read_latency, write_latency
 
 #: Cycles from a visit to its weights, and to their changes.
 CHANGED = 2
-#: One LUT RAM is so deep. A deeper memory has a multiplexer too, and needs a register behind it.
-_LUT_RAM_DEPTH = 16
 
 
 class ColumnTiming(NamedTuple):
@@ -47,7 +47,7 @@ class ColumnTiming(NamedTuple):
 
 def column_timing(layer: LayerConfig) -> ColumnTiming:
     bits, depth = layer.lut_ram_bits, layer.depth
-    at_once = depth <= min(_LUT_RAM_DEPTH, shallow(bits)) and not layer.multiplies
+    at_once = depth <= min(LUT_RAM_DEPTH, shallow(bits)) and not layer.multiplies
     in_luts = in_lut_ram(copy_lane(layer).width * layer.gather, depth, bits or 0)
     looked = 0 if at_once else 1 if in_luts else 2
     summed = looked + product_latency(layer) + tree_depth(layer.gather)
@@ -113,7 +113,7 @@ class ColumnTile(wiring.Component):
             ports["turned"] = In(count)
         else:
             ports["old"] = In(lanes)
-            ports["changes"] = In(data.ArrayLayout(product_change(layer), layer.input_bits))
+            ports["changes"] = In(data.ArrayLayout(product_change(layer), 2))
         super().__init__(ports)
 
     def elaborate(self, platform: Any) -> Module:
@@ -122,7 +122,8 @@ class ColumnTile(wiring.Component):
         control = relayed(m, self.control) if layer.relays else self.control
         visits = Stages(m, control.visit, "visit", resets=False)
         depth = layer.depth * layer.block.rows
-        kept = Weights(layer, layer.gather, depth, layer.least_period, product_change(layer))
+        change = product_change(layer)
+        kept = Weights(layer, layer.gather, depth, layer.least_period, change, by_lane=True)
         m.submodules.kept = kept
         visit = visits[CHANGED - read_latency(layer, depth, layer.least_period)]
         clears = visit.writes & (visit.column == 0)
@@ -132,16 +133,18 @@ class ColumnTile(wiring.Component):
 
         self._forward(m, control.look, visits, kept.written)
         self._backward(m, control.leaving, visits, kept.weights)
-        early = visits[CHANGED - 1]
-        wanted = Cat(early.reads & (early.column == column) for column in self._columns)
-        beat = sum(Mux(flag, beat, 0) for beat, flag in enumerate(wanted))
-        beat = register(m, Value.cast(beat)[: tree_depth(layer.gather)], "wanted")
-        picked = register(m, wanted.any(), "picked")
         m.d.comb += [
-            self.recalled.eq(recalled(m, kept.weights, beat, picked)),
+            kept.blanks.eq(Cat(visit.reads & ~self._picks(m, visits, it) for it in self._columns)),
+            self.recalled.eq(register(m, reduce(or_, kept.weights), "recalled")),
             self.saturations.eq(count_flags(m, list(kept.saturated), "saturations")),
         ]
         return m
+
+    def _picks(self, m: Module, visits: Stages, column: int) -> Value:
+        """Whether the host's access is to that column, as the weights are visited."""
+        depth = self._layer.depth * self._layer.block.rows
+        early = CHANGED - read_latency(self._layer, depth, self._layer.least_period)
+        return delayed(m, visits[0].column == column, early, f"picks_{column}")
 
     def _level(self, visit: Any) -> Any:
         return level_layout(self._layer.levels)(visit.level)
@@ -157,11 +160,10 @@ class ColumnTile(wiring.Component):
         layer, visit, changes = self._layer, visits[0], []
         for beat, column in enumerate(self._columns):
             old = activity_layout(layer.input_bits)(self.old[beat])
-            passed_over = visit.writes & (visit.column != column)
-            silent = passed_over | is_spare_column(layer, visit.column_fold, column)
-            silent = register(m, silent, f"silent_{beat}")
+            size = Mux(visit.writes, visit.column == column, old.size)
+            silent = register(m, is_spare_column(layer, visit.column_fold, column), "silent")
             turned = register(m, old.negative & ~visit.writes, f"turned_{beat}")
-            change = Array(self.changes)[register(m, old.size, f"size_{beat}")]
+            change = Array(self.changes)[register(m, size, f"size_{beat}")]
             change = (change ^ turned.replicate(len(change)))[: len(change)]
             changes.append(register(m, Mux(silent, 0, change), f"change_{beat}"))
         return changes
@@ -177,7 +179,8 @@ class ColumnTile(wiring.Component):
             factors.append(Signal(operand_lane(layer), name=f"factor_{column}"))
             m.d.comb += factors[-1].eq(operand(layer, activity, silent))
 
-        for row, partial in enumerate(self.partial_sums):
+        rows = []
+        for row in range(layer.block.rows):
             name, clocked = f"copies_{row}", timing.looked > 0
             write, read = store(m, name, word.size, layer.depth, layer.lut_ram_bits, clocked)
             mine = self._level(early).nonzero & (early.row == row)
@@ -192,7 +195,9 @@ class ColumnTile(wiring.Component):
                 product(m, layer, copy, factor, f"forward_{row}_{beat}")
                 for beat, (copy, factor) in enumerate(zip(seen, factors, strict=True))
             ]
-            m.d.comb += partial.eq(adder_tree(m, terms, f"row_{row}"))
+            rows.append(terms)
+        totals = packed_trees(m, rows, "rows")
+        m.d.comb += [a.eq(b) for a, b in zip(self.partial_sums, totals, strict=True)]
 
     def _backward(self, m: Module, leaving: Any, visits: Stages, weights: Any) -> None:
         layer, before, visit, held = self._layer, visits[CHANGED], visits[CHANGED + 1], []

@@ -30,6 +30,8 @@ GROUP_LANES = 4
 #: Where errors are sparse, about this share of patterns has any, and so many have a second.
 #: Both are NetTalk's, over a run.
 _ERRING, _FURTHER_ERRORS = 0.4, 0.42
+#: Where δ is the error itself, its λ is 1 and its largest level is 2: this bit of a signal.
+_ERROR_TOP = Formats().signal.fraction + 1
 #: The words of the region in which the hidden layers' tables lie, one after the other.
 _TABLE_WORDS = 1 << 16
 
@@ -122,6 +124,8 @@ class LayerConfig:
     skips_updates: bool = False
     #: A table serves two look-ups.
     shares_tables: bool = False
+    #: As in `LayerRates`, if no run can have another.
+    top: int | None = None
 
     @property
     def units(self) -> int:
@@ -425,6 +429,7 @@ class PipelineConfig(PipelineJob):
                     activity_bits=input_bits[index + 1],
                     input_bits=input_bits[index],
                     gather=gathers[index],
+                    top=_ERROR_TOP if index == count - 1 and not self.nudged_output else None,
                     skips_updates=self.skips_updates and not index,
                     shares_tables=self.dual_ports and self.is_narrow and not self.contents,
                 )

@@ -9,13 +9,15 @@ from amaranth.lib import data
 from ..job import XORSHIFT
 from ..protocol import REGISTERS, Region
 from ..shared.bus import loads
-from ..shared.registers import adder_tree, register
+from ..shared.registers import register
+from .adders import count_tree
 from .config import LayerConfig
 
 
 def count_flags(m: Module, flags: Sequence[Any], name: str) -> Value:
     """How many of `flags` were set, some cycles ago."""
-    return adder_tree(m, [register(m, flag, f"{name}_flag") for flag in flags], name, group=3)
+    count = count_tree(m, [register(m, flag, f"{name}_flag") for flag in flags], name, group=4)
+    return count[: len(flags).bit_length()]
 
 
 def times(value: Value, constant: int) -> Value:

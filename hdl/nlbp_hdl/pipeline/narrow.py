@@ -10,6 +10,7 @@ from amaranth.lib import data
 from ..formats import Formats, Integers
 from ..shared.multiplier import Multiplier
 from ..shared.registers import register, rounded, shape
+from .adders import offset
 from .config import LayerConfig, folds
 from .products import limited, multiply
 
@@ -104,7 +105,8 @@ def product(m: Module, layer: LayerConfig, copy: Value, factor: Any, name: str) 
     turned = at_mid_step(layer, inverted) if layer.forward_bits else inverted + negative
     if layer.input_bits > 1:
         turned = Mux(factor.activity.size, turned.shift_left(1), turned)
-    return register(m, Mux(factor.silent, 0, turned), name)
+    # The adders take it offset, and synthesis would not move an inverter through a register.
+    return offset(register(m, offset(Mux(factor.silent, 0, turned)), name)).as_signed()
 
 
 def narrow_steps(m: Module, layer: LayerConfig, rate: Value) -> list[Signal]:

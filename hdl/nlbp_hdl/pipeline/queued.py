@@ -7,8 +7,9 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In
 
 from ..protocol import LayerWord
-from ..shared.registers import Stages, adder_tree, echo, register, relayed
+from ..shared.registers import Stages, echo, register, relayed
 from . import prices
+from .adders import count_tree
 from .beats import level_layout
 from .column_tile import CHANGED, ColumnTile, column_timing, control_layout, error_shape
 from .config import LayerConfig, Room
@@ -132,7 +133,7 @@ class QueuedSynapse(DenseSynapse):
         self._give_errors(m, visits, control.leaving)
         self._reply(m, blocks, self._visited + CHANGED + 1, [it.recalled for it in self._columns])
         counts = [tile.saturations for tile in self._columns]
-        m.d.comb += self.weight_saturations.eq(adder_tree(m, counts, "saturations"))
+        m.d.comb += self.weight_saturations.eq(count_tree(m, counts, "saturations"))
         return m
 
     def _visits(self, m: Module, block: Any) -> Stages:
@@ -192,10 +193,12 @@ class QueuedSynapse(DenseSynapse):
         ends = first.valid & first.last_row & first.last_column
         steps = narrow_steps(m, layer, coefficient(m, self.load, layer, LayerWord.RATE, ends))
         level, visit = level_layout(layer.levels)(visits[2].level), visits[3]
-        changes = Signal(data.ArrayLayout(product_change(layer), len(steps)), reset_less=True)
-        for size, step in enumerate(steps):
+        changes = Signal(data.ArrayLayout(product_change(layer), 2), reset_less=True)
+        for size, step in enumerate(steps * (2 // len(steps))):
             change = weight_change(m, layer, level, step, f"change_{size}")
-            m.d.sync += changes[size].eq(Mux(visit.writes, visit.weight.shift_left(1), change))
+            # The host's weight goes to the column that takes the larger, and zero to the others.
+            written = visit.weight.shift_left(1) if size else 0
+            m.d.sync += changes[size].eq(Mux(visit.writes, written, change))
         for number, group in enumerate(layer.input_groups):
             near = relayed(m, changes, f"relay_changes_{number}") if layer.relays else changes
             m.d.comb += [self._columns[lane].changes.eq(near) for lane in group]

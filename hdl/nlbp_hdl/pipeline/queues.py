@@ -16,6 +16,8 @@ from .counting import Counter, Tally
 
 #: Up to this depth, a block RAM would be all but empty.
 SHALLOW = 32
+#: One LUT RAM is so deep. A deeper memory has a multiplexer too.
+LUT_RAM_DEPTH = 16
 BACKLOG_LATENCY = 2
 RING_LATENCY = 3
 

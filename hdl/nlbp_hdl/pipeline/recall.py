@@ -18,10 +18,10 @@ def recalled(m: Module, word: Sequence[Value], lane: Any, picked: Any) -> Value:
     return register(m, Mux(picked, weights[lane], 0), "recalled")
 
 
-def any_of(m: Module, weights: Sequence[Value]) -> Value:
+def any_of(m: Module, weights: Sequence[Value], joined: int = _JOINED) -> Value:
     """The one that is not zero, `joining_latency` cycles later."""
-    return adder_tree(m, weights, "recalled", _JOINED, or_)
+    return adder_tree(m, [Value.cast(it).as_unsigned() for it in weights], "recalled", joined, or_)
 
 
-def joining_latency(weights: int) -> int:
-    return -(-(weights - 1).bit_length() // 2)
+def joining_latency(weights: int, joined: int = _JOINED) -> int:
+    return -(-(weights - 1).bit_length() // (joined - 1).bit_length())

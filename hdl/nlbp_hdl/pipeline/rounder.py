@@ -38,9 +38,9 @@ class Rounder(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         layer = self._layer
-        if layer.contents:
-            top: Any = layer.contents.rates.top
-        else:
+        top: Any = layer.contents.rates.top if layer.contents else layer.top
+        # A top that is built in needs no shifter, and no cycle for one.
+        if shifts := top is None:
             top = layer_register(m, self.load, layer, LayerWord.TOP)[:4]
         beat = Counter(m, "beat", layer.beats, self.i.valid)
         first = layer.index * NOISE_PER_ITEM % _WHOLE
@@ -48,8 +48,7 @@ class Rounder(wiring.Component):
         with m.If(self.i.valid):
             m.d.sync += place.eq(Mux(beat.last, first, place + layer.lanes * NOISE_PER_UNIT))
         drawn = draws(m, self.load, layer, beat.wraps) + (place if layer.beats > 1 else first)
-        # A top that is built in needs no shifter, and no cycle for one.
-        levels, shifts = [], not layer.contents
+        levels = []
         noise = delayed(m, drawn[:NOISE_BITS], shifts, "noise")
         for lane, delta in enumerate(self.i.payload):
             own = register(m, (noise + lane * NOISE_PER_UNIT)[:NOISE_BITS], f"noise_{lane}")

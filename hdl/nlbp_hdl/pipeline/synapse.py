@@ -8,9 +8,10 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..shared.bus import Load
-from ..shared.registers import Stages, adder_tree, delayed, echo, register, relayed, shape
+from ..shared.registers import Stages, delayed, echo, register, relayed, shape
 from . import prices
 from .access import access_signature, steady_writes, walk
+from .adders import count_tree
 from .beats import beats, input_lane, sum_lane, sums_signature
 from .config import GROUP_LANES, LayerConfig, Room, folds
 from .counting import times
@@ -18,7 +19,7 @@ from .prices import Cost
 from .queues import RING_LATENCY, PatternRing
 from .recall import any_of, joining_latency
 from .sweeper import Intake, Progress, Sweeper, block_layout
-from .tiles import RowTile
+from .tiles import RowTile, recall_latency
 
 #: With more tiles than this, the control reaches them through a relay for each so many.
 _TILES_PER_RELAY = 5
@@ -255,13 +256,13 @@ class SweptSynapse(wiring.Component):
             m.d.comb += tile.control.eq(sources[place // _TILES_PER_RELAY])
             m.d.comb += [delta.eq(deltas[first + row]) for row, delta in enumerate(tile.deltas)]
         counts = [tile.saturations for tile in self._tiles]
-        m.d.comb += self.weight_saturations.eq(adder_tree(m, counts, "saturations"))
+        m.d.comb += self.weight_saturations.eq(count_tree(m, counts, "saturations"))
         self._emit(m, blocks)
         if layer.forward_bits:
-            visited = self._read + layer.shared_port
-            block = blocks[visited - self._hops]
+            weighed = self._read + layer.shared_port
+            block = blocks[weighed - self._tiles[0].read_latency - self._hops]
             m.d.comb += control.recall.eq(Cat(block.reads, block.row, block.column))
-            stage = visited + 1 + joining_latency(layer.block.columns)
+            stage = weighed + 1 + recall_latency(layer)
             self._reply(m, blocks, stage, [tile.recalled for tile in self._tiles])
 
     def _reply(self, m: Module, blocks: Stages, stage: int, recalled: list[Value]) -> None:

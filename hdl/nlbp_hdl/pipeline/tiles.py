@@ -12,16 +12,24 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..formats import Integers
-from ..shared.registers import adder_tree, register, relayed
+from ..shared.registers import adder_tree, delayed, register, relayed
+from .adders import packed_trees
 from .beats import sum_lane
 from .config import LayerConfig
 from .counting import count_flags
-from .recall import any_of, recalled
+from .recall import any_of, joining_latency, recalled
 from .weights import Weights
+
+#: A tile's weights lie so near that this many can be joined in one cycle.
+_NEAR = 8
 
 
 def tree_depth(terms: int) -> int:
     return (terms - 1).bit_length()
+
+
+def recall_latency(layer: LayerConfig) -> int:
+    return joining_latency(layer.block.columns, _NEAR)
 
 
 def starting_words(layer: LayerConfig, rows: range) -> list[Integers | None]:
@@ -42,7 +50,7 @@ class RowTile(wiring.Component):
 
     control: `closes` ends the rows' sums, `summed` cycles after their weights are read.
     chain_in, chain_out: a row's sum a cycle after `closes`, and at other times what came in.
-    recalled: in a narrow layer, the weight that `recall` picks as the weights are read, or zero.
+    recalled: in a narrow layer, the weight that `recall` picks with a visit, or zero.
     """
 
     def __init__(
@@ -73,8 +81,12 @@ class RowTile(wiring.Component):
     def _sum_rows(
         self, m: Module, terms: list[list[Value]], closes: Value, dropped: int, idle: Any = 0
     ) -> None:
+        if self._layer.forward_bits or self._layer.input_bits:
+            totals = packed_trees(m, terms, "rows")
+        else:
+            totals = [adder_tree(m, each, f"row_{row}") for row, each in enumerate(terms)]
         for row, (before, after) in enumerate(zip(self.chain_in, self.chain_out, strict=True)):
-            total = adder_tree(m, terms[row], f"row_{row}")
+            total = totals[row]
             if self._layer.column_folds > 1:
                 so_far = Signal(signed(len(after) + dropped), name=f"sum_{row}", reset_less=True)
                 total = so_far + total
@@ -86,12 +98,15 @@ class RowTile(wiring.Component):
         if not self._layer.forward_bits:
             return
         recall, low = control.recall, tree_depth(self._layer.tile_rows)
-        mine = recall.valid & (recall.row[low:] == self._rows.start >> low)
-        words = [
-            recalled(m, list(cell.weights), recall.row[:low], mine & (recall.column == column))
-            for column, cell in enumerate(cells)
+        for column, cell in enumerate(cells):
+            m.d.comb += cell.blanks.eq(recall.valid & (recall.column != column))
+        rows = [
+            any_of(m, column, _NEAR) for column in zip(*(it.weights for it in cells), strict=True)
         ]
-        m.d.comb += self.recalled.eq(any_of(m, words))
+        row = delayed(m, recall.row, cells[0].latency + recall_latency(self._layer), "recalled_row")
+        m.d.comb += self.recalled.eq(
+            recalled(m, rows, row[:low], row[low:] == self._rows.start >> low)
+        )
 
     def _count(self, m: Module, cells: list[Weights]) -> None:
         flags = list(Cat(weights.saturated for weights in cells))

@@ -1,8 +1,9 @@
 """A memory of weights that adds changes to them."""
 
+from itertools import repeat
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Shape, Value
+from amaranth import Cat, Const, Module, Mux, Shape, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,7 +12,7 @@ from ..shared.registers import Stages, add, delayed, saturate, shape
 from .beats import change_lane
 from .config import LayerConfig
 from .narrow import at_mid_step, copy_lane, copy_of, starting_copies
-from .queues import shallow, store
+from .queues import LUT_RAM_DEPTH, shallow, store
 
 #: Cycles between two visits to an address that are enough for any `Weights`.
 WIDEST_SPACING = 5
@@ -34,6 +35,7 @@ class Weights(wiring.Component):
     """`lanes` weights to a word. Visits to one address are at least `spacing` cycles apart.
 
     visit: reads a word, or zeros if it `clears`. If it `writes`, the word takes `changes`.
+    blanks: also gives zeros, for the whole word or with `by_lane` for each weight.
     weights, changes: follow the visit by `latency` cycles. If `change` gives their
         shape, they have one more fraction bit than a weight, and are rounded as they are added.
     written: the changed weights, `write_latency` cycles later.
@@ -53,6 +55,7 @@ class Weights(wiring.Component):
         change: Shape | None = None,
         looks: bool = False,
         init: Integers | None = None,
+        by_lane: bool = False,
     ) -> None:
         self._layer, self._depth, self._looks = layer, depth, looks
         self._registers_sum, self._rounds = write_latency(spacing), change is not None
@@ -63,6 +66,7 @@ class Weights(wiring.Component):
         super().__init__(
             {
                 "visit": In(data.StructLayout({"address": range(depth), "writes": 1, "clears": 1})),
+                "blanks": In(lanes if by_lane else 1),
                 "weights": Out(word),
                 "changes": In(data.ArrayLayout(change or change_lane(layer.formats), lanes)),
                 "look": In(data.StructLayout({"address": range(depth), "valid": 1})),
@@ -87,14 +91,20 @@ class Weights(wiring.Component):
 
         def fetched(word: Value, blank: Value, name: str) -> Value:
             blank = delayed(m, blank, clocked, f"{name}_blank")
-            return delayed(m, Mux(blank, 0, word), min(1, self.latency), name)
+            # Synthesis makes a reset of a multiplexer, and cells with unlike resets cannot share a
+            # tile. Behind LUT RAM of some depth there is a LUT anyway, which can take a mask.
+            masks = not clocked and self._depth > LUT_RAM_DEPTH
+            word = word & ~blank.replicate(len(word)) if masks else Mux(blank, 0, word)
+            return delayed(m, word, min(1, self.latency), name)
 
         def copied(word: Any) -> Value:
             return Cat(copy_of(layer, weight) for weight in self.weights.shape()(word))
 
         read = kept("words", self.weights.shape(), self._init, self.written)
         m.d.comb += read.addr.eq(self.visit.address)
-        m.d.comb += self.weights.eq(fetched(read.data, self.visit.clears, "held"))
+        parts = data.ArrayLayout(len(read.data) // len(self.blanks), len(self.blanks))(read.data)
+        blanks = (self.visit.clears | blank for blank in self.blanks)
+        m.d.comb += self.weights.eq(Cat(map(fetched, parts, blanks, repeat("held"))))
         if self._looks:
             other, copies = read, copied(read.data)
             if layer.keeps_copy:
@@ -103,8 +113,12 @@ class Weights(wiring.Component):
                 copies = other.data
             with m.If(1 if layer.keeps_copy else self.look.valid):
                 m.d.comb += other.addr.eq(self.look.address)
-            looked = self._copies(fetched(copies, ~self.look.valid, "looked"))
-            present = delayed(m, self.look.valid, self.latency * bool(layer.forward_bits), "there")
+            # With one column fold every look is valid, or else nobody takes its sum.
+            always = layer.forward_bits and layer.inputs == layer.block.columns
+            looked = self._copies(
+                fetched(copies, Const(0) if always else ~self.look.valid, "looked")
+            )
+            present = 1 if always else delayed(m, self.look.valid, self.latency, "there")
             m.d.comb += self.seen.eq(Cat(at_mid_step(layer, copy, present) for copy in looked))
 
         for lane, (weight, change) in enumerate(zip(self.weights, self.changes, strict=True)):
