@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from nlbp_hdl.layers import Dense
 from nlbp_hdl.pipeline.config import Block, PipelineConfig, folds
 from nlbp_sim import LEAKY_RELU, LOGISTIC, TANH, Network, State
 from support.cases import narrowed, random_late_case
+from support.convolutions import random_conv_case
 
 
 def with_additions(case, seed):
@@ -88,3 +90,34 @@ def with_queues(config, random):
                 config = replace(config, blocks=tuple(blocks), gathers=tuple(gathers))
                 break
     return config
+
+
+def random_conv_pipeline(seed, patterns=5, narrow=False, longest=6):
+    """Convolutions with any blocks and lanes. The delays are mostly too short, so sweeps stall."""
+    random = np.random.default_rng([seed, 8])
+    formats = Formats(int(random.choice([10, 16, 18, 18])), 1 << random.choice([3, 5]).item())
+    case = random_conv_case(seed, CoreConfig(formats), True, patterns, longest=longest)
+    case = narrowed(case, formats) if narrow else case
+    topology = case.network.topology
+    delays = case.rule.delays or tuple(range(len(topology), 0, -1))
+    case = replace(case, rule=replace(case.rule, delays=delays, rounding="nearest"))
+    job = pipeline_job(case.network, case.rule, formats, inputs_of(case.data))
+    settings = {"delays": delays, "levels": case.rule.error_levels or (0,) * len(delays)}
+    settings["lut_ram_bits"] = [None, None, 0, 1][random.integers(4)]
+    while True:
+        lanes = random.choice([1, 1, 2, 4], len(topology) + 1).tolist()
+        blocks = tuple(
+            Block(
+                lanes[index + 1] * int(random.integers(1, 4)),
+                int(random.integers(1, 1 + min(6, prod(layer.window[-2:]))))
+                if layer.shares_weights
+                else lanes[index],
+            )
+            for index, layer in enumerate(topology)
+        )
+        fed = tuple(
+            count * layer.shares_weights for count, layer in zip(lanes, topology, strict=False)
+        )
+        with suppress(NlbpError):
+            built = {"blocks": blocks, "fed_lanes": fed, "output_lanes": lanes[-1]}
+            return PipelineConfig(**vars(job), **settings, **built), case

@@ -35,7 +35,7 @@ class DelayLine(wiring.Component):
                 "takes": In(1),
                 "free": Out(1),
                 "empty": Out(1),
-                "beats": Out(beats(input_lane(layer), layer.block.columns, always_ready=False)),
+                "beats": Out(beats(input_lane(layer), layer.input_lanes, always_ready=False)),
             }
         )
 
@@ -45,7 +45,7 @@ class RegisterLine(DelayLine):
 
     @property
     def latency(self) -> int:
-        return self._layer.column_folds
+        return self._layer.input_beats
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -53,7 +53,7 @@ class RegisterLine(DelayLine):
         line = Signal(data.ArrayLayout(signed(16), self._layer.inputs), reset_less=True)
         with m.If(self.takes):
             m.d.sync += line.eq(Cat(line.as_value()[len(row) :], row))
-        beat = Counter(m, "beat", self._layer.column_folds, given.valid & given.ready)
+        beat = Counter(m, "beat", self._layer.input_beats, given.valid & given.ready)
         m.d.sync += given.valid.eq(self.takes | given.valid & ~beat.wraps)
         m.d.comb += [self.free.eq(~given.valid | beat.wraps), self.empty.eq(~given.valid)]
         spread(m, list(line), beat.value, given.payload)
@@ -94,5 +94,5 @@ class MemoryLine(DelayLine):
 
 def delay_line(layer: LayerConfig, window: int) -> RegisterLine | MemoryLine:
     """In a memory where that keeps up, since registers are what a small part lacks."""
-    keeps_up = layer.block.columns == 1 and layer.period > layer.inputs + layer.inputs // window
+    keeps_up = layer.input_lanes == 1 and layer.period > layer.inputs + layer.inputs // window
     return (MemoryLine if keeps_up and window > 2 else RegisterLine)(layer, window)

@@ -46,6 +46,7 @@ class Place:
         lane = Counter(m, f"{name}_lane", block, step, restart=whole.last)
         fold = Counter(m, f"{name}_fold", folds(count, block), lane.wraps | whole.wraps)
         self.lane, self.fold, self.wraps = lane.value, fold.value, whole.wraps
+        self.whole, self.step = whole.value, step
 
 
 def walk(m: Module, step: Any, axes: Sequence[tuple[str, int, int]]) -> dict[str, Place]:

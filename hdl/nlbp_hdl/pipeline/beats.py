@@ -66,7 +66,7 @@ def sum_lane(layer: LayerConfig) -> Shape:
     whole = layer.seen.width - layer.seen.fraction
     if not layer.alphabet:
         whole += layer.activity.width - layer.activity.fraction
-    whole += (layer.inputs - 1).bit_length()
+    whole += (layer.fan_in - 1).bit_length()
     if layer.skip:
         path = layer.skip_path
         whole = 1 + max(whole, sum_lane(path).width - path.sum_fraction)

@@ -17,7 +17,7 @@ from .beats import beats, input_lane, signals
 from .config import PipelineConfig
 from .counting import Counter
 from .judge import Judge, Mark
-from .layer import PipelineLayer, join, passed_on
+from .layer import PipelineLayer, join, layer_of, passed_on
 from .softmax import Softmax
 from .steward import holders
 from .sweeper import Intake
@@ -47,13 +47,13 @@ class Cascade(wiring.Component):
         self._config = config
         first, last = config.layers[0], config.layers[-1]
         self._judge = Judge(last, config.input_capacity(0), bool(config.alphabet))
-        self._layers = [PipelineLayer(config, index) for index in range(len(config.layers))]
+        self._layers = [layer_of(config, index) for index in range(len(config.layers))]
         #: Cycles from a pattern's last inputs to its last `outputs`, if nothing holds it up.
         self.latency = sum(layer.latency for layer in self._layers)
         super().__init__(
             {
                 "load": In(Load),
-                "inputs": In(beats(input_lane(first), first.block.columns, always_ready=False)),
+                "inputs": In(beats(input_lane(first), first.input_lanes, always_ready=False)),
                 "targets": self._judge.signature.members["targets"],
                 "mark": In(Mark),
                 "outputs": Out(signals(last)),
@@ -72,7 +72,7 @@ class Cascade(wiring.Component):
         m.submodules.judge = judge = self._judge
         layers = self._layers
         taken = self.inputs.valid & self.inputs.ready
-        admitted = Counter(m, "beat", config.layers[0].column_folds, taken).wraps
+        admitted = Counter(m, "beat", config.layers[0].input_beats, taken).wraps
         # A layer must have counted the last pattern before it hears that there are no more.
         intake = Intake(Cat(echo(m, admitted, 2, "admitted"), echo(m, self.closed, 3, "closed")))
         for index, layer in enumerate(layers):
@@ -89,7 +89,7 @@ class Cascade(wiring.Component):
         for below, above in pairwise(layers):
             join(m, below.activities, above.synapse.inputs)
             join(m, above.synapse.errors, below.errors)
-            m.d.sync += above.synapse.learned_below.eq(below.biases.learned)
+            m.d.sync += above.synapse.learned_below.eq(below.learned)
         join(m, layers[-1].activities, judge.outputs, self.outputs)
         join(m, judge.errors, layers[-1].errors)
         join(m, judge.predictions, self.predictions)
@@ -107,7 +107,7 @@ class Cascade(wiring.Component):
         slowest = progress[[each.period for each in config.layers].index(config.period)]
         m.d.sync += [
             self.pending.eq(Cat(each.pending for each in progress).any()),
-            self.moving.eq(Cat(each.sweeping for each in progress).any()),
+            self.moving.eq(Cat(layer.moving for layer in layers).any()),
             self.working.eq(slowest.sweeping | echo(m, slowest.waiting, 1, "waiting")),
         ]
         self._count(m, layers)

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
-from math import sqrt
+from math import prod, sqrt
 from typing import ClassVar, NamedTuple
 
 from ..errors import NlbpError
 from ..formats import Fixed, Formats, Integers
 from ..job import MOST_DELAY, MOST_LEVELS, LayerRates
-from ..layers import Layer, in_lanes
+from ..layers import Conv, Dense, Layer, in_lanes
 from ..protocol import BOOK_SIZE, LETTER
 from ..shared.delta import CentralDifference, DeltaCircuit, ForwardDifference
+from .geometry import Geometry
 from .job import PipelineJob
 
 #: A beat of predictions must fit the half of the result queue that is kept free.
@@ -32,6 +33,10 @@ GROUP_LANES = 4
 _ERRING, _FURTHER_ERRORS = 0.4, 0.42
 #: Where δ is the error itself, its λ is 1 and its largest level is 2: this bit of a signal.
 _ERROR_TOP = Formats().signal.fraction + 1
+#: The share of a convolution's δs that are usually not zero, once they are rounded.
+_ERRING_NEURONS = 0.2
+#: The most cycles that a convolution's sweep spends in filling and emptying.
+_SUMMING_MARGIN, _LEARNING_MARGIN = 24, 60
 #: The words of the region in which the hidden layers' tables lie, one after the other.
 _TABLE_WORDS = 1 << 16
 
@@ -61,6 +66,13 @@ class Room(NamedTuple):
     skipped: int
     #: That have been admitted, and are yet to be swept.
     ahead: int
+
+
+class Fed(NamedTuple):
+    """How a convolution's inputs come. Its block is free of that."""
+
+    lanes: int
+    beats: int
 
 
 class Skipped(NamedTuple):
@@ -126,10 +138,32 @@ class LayerConfig:
     shares_tables: bool = False
     #: As in `LayerRates`, if no run can have another.
     top: int | None = None
+    #: Only a convolution has this.
+    fed: Fed | None = None
+    #: Its `period` is to hold however many δs are not zero.
+    steady: bool = False
 
     @property
     def units(self) -> int:
         return self.described.units
+
+    @property
+    def geometry(self) -> Geometry:
+        assert isinstance(self.described, Conv)
+        return Geometry(self.described, self.block.columns)
+
+    @property
+    def fan_in(self) -> int:
+        """The terms of one sum."""
+        return prod(self.geometry.conv.window) if self.fed else self.inputs
+
+    @property
+    def neurons(self) -> "LayerConfig":
+        """The layer as its neurons see it. Under an average pool, they are more than its units."""
+        if not self.fed:
+            return self
+        described = Dense(self.described.neurons, self.described.curve)
+        return replace(self, described=described, block=Block(self.lanes, 1), fed=None)
 
     @property
     def skip_path(self) -> "LayerConfig":
@@ -169,11 +203,16 @@ class LayerConfig:
     @property
     def groups(self) -> list[range]:
         """Its lanes, by the relay that they share."""
-        return _groups(self.lanes, self.relays and bool(self.forward_bits or self.activity_bits))
+        narrow = bool(self.forward_bits or self.activity_bits)
+        return _groups(self.lanes, self.relays and narrow)
 
     @property
     def input_lanes(self) -> int:
-        return self.block.columns // max(1, self.gather)
+        return self.fed.lanes if self.fed else self.block.columns // max(1, self.gather)
+
+    @property
+    def input_beats(self) -> int:
+        return self.fed.beats if self.fed else self.column_folds * max(1, self.gather)
 
     @property
     def input_groups(self) -> list[range]:
@@ -212,7 +251,7 @@ class LayerConfig:
 
     @property
     def row_folds(self) -> int:
-        return folds(self.units, self.block.rows)
+        return folds(self.geometry.conv.channels if self.fed else self.units, self.block.rows)
 
     @property
     def beats_per_fold(self) -> int:
@@ -221,7 +260,7 @@ class LayerConfig:
     @property
     def beats(self) -> int:
         """Beats in a pattern. Lanes past the last unit carry zeros."""
-        return self.row_folds * self.beats_per_fold
+        return self.units // self.lanes if self.fed else self.row_folds * self.beats_per_fold
 
     @property
     def pace(self) -> int:
@@ -239,12 +278,37 @@ class LayerConfig:
         return max(self.column_folds * self.pace, other)
 
     @property
+    def summing_cycles(self) -> int:
+        places = prod(self.geometry.conv.places) if self.fed else 1
+        return places * self.row_folds * self.fold_cycles
+
+    @property
+    def serving_cycles(self) -> int:
+        """For one δ of a convolution: its window and its bias. With a rest, if the next δ could
+        else visit a sum that is not yet back in its memory."""
+        return self.column_folds + 4 if self.backward else max(self.column_folds + 1, 4)
+
+    def learning_cycles(self, erring: float) -> float:
+        """A convolution's, if that share of its δs are not zero: it finds them and serves them,
+        and then updates its weights while its errors leave."""
+        conv = self.geometry.conv
+        serving = conv.neurons * max(1, erring * self.serving_cycles) + self.serving_cycles
+        concluding = max(conv.channels * (self.column_folds + 1), self.input_beats * self.backward)
+        return serving + concluding + _LEARNING_MARGIN
+
+    @property
     def least_period(self) -> int:
-        return self.row_folds * self.fold_cycles
+        if not self.fed:
+            return self.summing_cycles
+        margin = _SUMMING_MARGIN + self.beats_per_fold
+        return max(self.summing_cycles + margin, self.input_beats, round(self.learning_cycles(0)))
 
     @property
     def usual_period(self) -> float:
         """With the cycles that errors add, if they are queued or their lack is made use of."""
+        if self.fed:
+            erring = 1 if self.steady or not self.levels else _ERRING_NEURONS
+            return max(self.least_period, self.learning_cycles(erring))
         more = 0.0
         if self.gather and self.block.rows > 1:
             # The more row folds there are, the fewer errors meet in one.
@@ -305,6 +369,10 @@ class PipelineConfig(PipelineJob):
     logic_scalers: bool = field(default=False, compare=False)
     #: Each layer's `gather`. Empty means that none queues its errors.
     gathers: tuple[int, ...] = ()
+    #: For each convolution, the lanes in which its inputs come, and 0 for any other layer.
+    fed_lanes: tuple[int, ...] = ()
+    #: As in `LayerConfig`.
+    steady: bool = field(default=False, compare=False)
     #: As in the first `LayerConfig`.
     skips_updates: bool = False
     #: A block RAM can be read at two addresses at once. A narrow layer's tables make use of that.
@@ -320,6 +388,8 @@ class PipelineConfig(PipelineJob):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "gathers", self.gathers if any(self.gathers) else ())
+        fed = self.fed_lanes or [layer.shares_weights for layer in self.topology]
+        object.__setattr__(self, "fed_lanes", tuple(map(int, fed)) if any(fed) else ())
         for holds, demand in self._demands():
             if not holds:
                 raise NlbpError(f"a pipeline needs {demand}")
@@ -346,7 +416,9 @@ class PipelineConfig(PipelineJob):
         yield not (self.rule and self.central), "the central nudge or a rule of one's own, not both"
         quick = self.rule_latency <= MOST_RULE_LATENCY
         yield quick, f"a rule whose two latencies add up to at most {MOST_RULE_LATENCY}"
+        yield not topology[-1].shares_weights, "a dense last layer"
         if self.alphabet:
+            yield not topology[0].shares_weights, "a dense first layer for text"
             most = 1 << LETTER["letter"]
             yield self.alphabet <= most, f"an alphabet of at most {most} symbols"
             yield topology[0].inputs % self.alphabet == 0, "a whole number of places in its window"
@@ -362,8 +434,14 @@ class PipelineConfig(PipelineJob):
             yield layer.block.rows % layer.lanes == 0, "rows that fill whole beats"
             in_time = layer.beats_per_fold <= layer.fold_cycles
             yield in_time, "each block's sums to leave before the next block's are ready"
+            if layer.fed:
+                powers = layer.lanes.bit_count() == layer.input_lanes.bit_count() == 1
+                whole = powers and layer.geometry.conv.channels % layer.lanes == 0
+                yield whole, "a convolution's lanes to be a power of two that divides its channels"
             if layer.gather:
-                able = layer.index and layer.levels and not (layer.skip or self.contents)
+                able = (
+                    layer.index and layer.levels and not (layer.skip or layer.fed or self.contents)
+                )
                 yield bool(able), "a host, rounded errors and a layer below to queue errors"
                 beats = self.layers[layer.index - 1].beats
                 whole = layer.block.columns % layer.gather == beats % layer.gather == 0
@@ -398,21 +476,28 @@ class PipelineConfig(PipelineJob):
         zeros = (0,) * count
         gathers, forward_bits = self.gathers or zeros, self.forward_bits or zeros
         input_bits = 0, *(self.activity_bits or zeros[1:]), 0
-        widths = [it.columns // max(1, n) for it, n in zip(self.blocks, gathers, strict=True)][1:]
+        taken = zip(self.blocks, gathers, self.fed_lanes or zeros, strict=True)
+        widths = [fed or block.columns // max(1, gather) for block, gather, fed in taken]
         widths.append(self.output_lanes)
         places = self.topology[0].inputs // max(1, self.alphabet)
-        skipped = Skipped(places, self.blocks[0].columns, self.alphabet, self.shared_port)
+        skipped = Skipped(places, widths[0], self.alphabet, self.shared_port)
         for index, (described, block) in enumerate(zip(self.topology, self.blocks, strict=True)):
+            beats = layers[-1].beats if index else folds(places, widths[0])
+            fed, column_folds = None, folds(beats, gathers[index] or 1)
+            if isinstance(described, Conv):
+                geometry = Geometry(described, block.columns)
+                fed, column_folds = (
+                    Fed(widths[index], beats),
+                    geometry.chunks * geometry.window_rows,
+                )
             layers.append(
                 LayerConfig(
                     index,
                     described,
                     described.inputs if index else places,
                     block,
-                    folds(layers[-1].beats, gathers[index] or 1)
-                    if index
-                    else folds(places, block.columns),
-                    widths[index],
+                    column_folds,
+                    widths[index + 1],
                     self.delays[index],
                     self.levels[index],
                     self.formats,
@@ -430,6 +515,8 @@ class PipelineConfig(PipelineJob):
                     input_bits=input_bits[index],
                     gather=gathers[index],
                     top=_ERROR_TOP if index == count - 1 and not self.nudged_output else None,
+                    fed=fed,
+                    steady=self.steady,
                     skips_updates=self.skips_updates and not index,
                     shares_tables=self.dual_ports and self.is_narrow and not self.contents,
                 )
@@ -444,7 +531,7 @@ class PipelineConfig(PipelineJob):
     @property
     def row_beats(self) -> dict[str, int]:
         """The beats in which a pattern comes."""
-        return {"inputs": self.layers[0].column_folds, "targets": self.layers[-1].beats}
+        return {"inputs": self.layers[0].input_beats, "targets": self.layers[-1].beats}
 
     def input_capacity(self, index: int) -> int:
         """Patterns of inputs that a layer must have room for."""

@@ -28,12 +28,14 @@ def layer_cost(layer: LayerConfig, room: Room, look_ups: int, exported: bool) ->
     formats, lanes, bits = layer.formats, layer.lanes, layer.lut_ram_bits
     change = change_lane(formats).width
     cost = synapse_of(layer).cost(layer, room) + Cost(logic_cells=600)
-    cost += prices.weights(layer, lanes, layer.beats, layer.least_period)
-    if len(layer.groups) > 1:
-        cost += prices.spread(change, layer.groups, waiting_changes(layer), bits)
+    lane = Cost(logic_cells=100 + 220 * bool(layer.levels))
+    if layer.fed:
+        if layer.geometry.conv.averages:
+            cost += prices.backlog(layer, formats.signal.width, layer.waiting_deltas * layer.beats)
+        layer = layer.neurons
     else:
-        cost += prices.backlog(layer, change, waiting_changes(layer))
-    lane = Cost(logic_cells=100 + 220 * bool(layer.levels)) + prices.shifter(layer, change)
+        cost += _biases_cost(layer)
+        lane += prices.shifter(layer, change)
     table = prices.stored(formats.entry.width, formats.table_size, 0 if bits == 0 else None)
     lane += table * folds(look_ups, 1 + layer.shares_tables)
     if look_ups > 1:
@@ -44,6 +46,14 @@ def layer_cost(layer: LayerConfig, room: Room, look_ups: int, exported: bool) ->
     if layer.described.softmax:
         cost += Softmax.cost(layer)
     return cost + lane * lanes
+
+
+def _biases_cost(layer: LayerConfig) -> Cost:
+    change, waiting = change_lane(layer.formats).width, waiting_changes(layer)
+    cost = prices.weights(layer, layer.lanes, layer.beats, layer.least_period)
+    if len(layer.groups) > 1:
+        return cost + prices.spread(change, layer.groups, waiting, layer.lut_ram_bits)
+    return cost + prices.backlog(layer, change, waiting)
 
 
 def look_ups(config: PipelineConfig, index: int) -> int:
@@ -93,7 +103,7 @@ def pipeline_cost(config: PipelineConfig, buffer_bytes: int) -> Cost:
         cost += prices.block_ram(6 * (first.inputs + 2), 128) + Cost(logic_cells=600 + 8 * banks**2)
     if config.kept_rows:
         cost += Cost(block_rams=2, logic_cells=_UNPACKER_CELLS)
-        widths = first.block.columns, last.lanes
+        widths = first.input_lanes, last.lanes
         for lanes, beats in zip(widths, config.row_beats.values(), strict=True):
             width, banks = 16 * lanes, folds(config.kept_rows * beats, BANK_WORDS)
             cost += prices.block_ram(width, BANK_WORDS) * banks + prices.lut_ram(width, 32, bits)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Const, Module, Mux, Signal, Value
+from amaranth import Const, Module, Mux, Shape, Signal, Value
+from amaranth.hdl import ShapeLike
 from amaranth.lib import data
 
 from ..job import XORSHIFT
@@ -39,6 +40,33 @@ class Counter:
                 m.d.sync += self.value.eq(Mux(wraps, 0, self.value + 1))
                 m.d.sync += self.last.eq(~wraps & (self.value == count - 2))
         self.wraps = step & self.last
+
+
+class Walk:
+    """Nested `counters`, the fastest first."""
+
+    def __init__(self, m: Module, name: str, counts: Sequence[int], step: Any) -> None:
+        self._m, self._name, self._counts, self._step = m, name, counts, step
+        self.counters = list[Counter]()
+        for level, count in enumerate(counts):
+            self.counters.append(Counter(m, f"{name}_{level}", count, step))
+            step = self.counters[-1].wraps
+        self.ends = step
+
+    def sum(self, shape: ShapeLike, strides: Sequence[int], start: int = 0) -> Signal:
+        """`start`, plus each counter times its stride. It takes one adder, and wraps."""
+        shape = Shape.cast(shape)
+        total, back = Signal(shape, name=f"{self._name}_sum", init=start), 0
+        jumps = []
+        for count, stride in zip(self._counts, strides, strict=True):
+            jumps.append(stride - back)
+            back += (count - 1) * stride
+        jump: Value = Const(-back % (1 << shape.width), shape.width)
+        for counter, own in zip(self.counters[::-1], jumps[::-1], strict=True):
+            jump = Mux(counter.last, jump, own % (1 << shape.width))
+        with self._m.If(self._step):
+            self._m.d.sync += total.eq(total + jump)
+        return total
 
 
 class Tally:

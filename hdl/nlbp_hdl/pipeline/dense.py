@@ -250,7 +250,7 @@ class DenseSynapse(SweptSynapse):
     def _give(self, m: Module, totals: list[Value], gives: Value) -> None:
         """A beat of exact backward sums becomes a beat of `errors`."""
         layer, flags = self._layer, []
-        beats = layer.column_folds * max(1, layer.gather)
+        beats = layer.input_beats
         beat = Counter(m, "given", beats, gives).value if layer.forward_bits else 0
         m.d.sync += self.errors.valid.eq(gives)
         for lane, total in enumerate(totals):

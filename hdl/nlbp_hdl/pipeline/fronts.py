@@ -27,7 +27,7 @@ def beat_ports(config: PipelineConfig) -> dict[str, Any]:
     target = target_lane(config.formats, bool(config.alphabet))
     return {
         "load": In(Load),
-        "inputs": Out(beats(input_lane(first), first.block.columns, always_ready=False)),
+        "inputs": Out(beats(input_lane(first), first.input_lanes, always_ready=False)),
         "targets": Out(beats(target, last.lanes, always_ready=False)),
     }
 
@@ -74,7 +74,7 @@ class ValueFront(wiring.Component):
         in_targets = Signal()
         pixels = is_carriage(m, self.load, Carriage.PIXELS)
         inputs_end = self._gather(
-            m, self.inputs, ~in_targets, first.inputs, first.column_folds, pixels
+            m, self.inputs, ~in_targets, first.inputs, first.input_beats, pixels
         )
         targets_end = self._gather(m, self.targets, in_targets, last.units, last.beats)
         labelled = has_targets(m, self.load)

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from operator import mul, not_
 
 from ..errors import NlbpError
 from ..formats import Formats
@@ -29,13 +30,19 @@ _PAGED, _SOFTMAX, _SKIP = 0x10, 0x20, 0x40
 #: The layer is not dense. After all the layers come a length, and its words as --layers has them.
 _SPELT = 0x80
 #: A bit above a layer's delay. After all the layers and their words come its forward bits, its
-#: activity bits and its `gather`.
+#: activity bits, and its `gather` or the lanes in which a convolution is fed.
 _NARROW, _MORE = 0x8000, struct.Struct("<BBH")
+#: If the first layer is not dense, the sides of its inputs come last. A flat one's first is 0.
+_SHAPE = struct.Struct("<III")
 _SKIPS_UPDATES = 0x4000
 
 
 def _more(layer: LayerConfig) -> tuple[int, int, int]:
-    return layer.forward_bits, layer.activity_bits, layer.gather
+    return (
+        layer.forward_bits,
+        layer.activity_bits,
+        layer.gather or layer.input_lanes * bool(layer.fed),
+    )
 
 
 def _layer_identity(layer: LayerConfig) -> bytes:
@@ -55,7 +62,8 @@ def pipeline_identity(config: PipelineConfig) -> bytes:
     spelt = [str(layer).encode("ascii") for layer in topology if layer.kind != Dense.kind]
     words = b"".join(bytes([len(each)]) + each for each in spelt)
     more = b"".join(_MORE.pack(*_more(layer)) for layer in config.layers if any(_more(layer)))
-    return bytes([PIPELINE_VERSION]) + whole + _layers_identity(config) + words + more
+    shape = _SHAPE.pack(*(0, *topology[0].takes)[-3:]) if topology[0].shares_weights else b""
+    return bytes([PIPELINE_VERSION]) + whole + _layers_identity(config) + words + more + shape
 
 
 def _layers_identity(config: PipelineConfig) -> bytes:
@@ -77,15 +85,22 @@ def read_pipeline_identity(read: Callable[[int], bytes]) -> PipelineConfig:
     stack = [_read_layer(read) if flags & _SPELT else layer for layer, flags in described]
     more = [_MORE.unpack(read(_MORE.size)) if it & _NARROW else (0, 0, 0) for it in delays]
     forward_bits, activity_bits, gathers = zip(*more, strict=True)
+    shape = (
+        tuple(filter(None, _SHAPE.unpack(read(_SHAPE.size))))
+        if stack[0].shares_weights
+        else (inputs,)
+    )
+    shared = [layer.shares_weights for layer in stack]
     config = PipelineConfig(
-        Topology.of(stacked((inputs,), stack)),
+        Topology.of(stacked(shape, stack)),
         tuple(map(Block, rows, columns)),
         tuple(each % _SKIPS_UPDATES for each in delays),
         tuple(each % _PAGED for each in levels),
         formats=Formats(weight_bits, table_size),
         forward_bits=forward_bits,
         activity_bits=activity_bits[:-1],
-        gathers=gathers,
+        gathers=tuple(map(mul, gathers, map(not_, shared))),
+        fed_lanes=tuple(map(mul, gathers, shared)),
         skips_updates=bool(delays[0] & _SKIPS_UPDATES),
         **dict(zip(SETTINGS, settings, strict=True)),
     )

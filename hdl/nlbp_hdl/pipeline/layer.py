@@ -15,6 +15,7 @@ from .config import LayerConfig, PipelineConfig
 from .kinds import synapse_of
 from .narrow import narrow_activity
 from .neuron import Neurons
+from .pools import AveragePool, MaxPool
 from .rounder import Rounder
 from .scalers import Gain, Rate
 from .softmax import Softmax
@@ -33,45 +34,55 @@ def passed_on(m: Module, layer: LayerConfig, load: Any) -> Any:
 
 
 class PipelineLayer(wiring.Component):
-    """The `synapse`, its `biases` and a neuron, with what lies between them.
+    """A `synapse` and its neurons, with what lies between them.
 
-        inputs → synapse → biases → neuron → activities
-                    ↑        ↑       │  ↑
-                    └─ rounder, rate ┘  └ gain ← errors
+        inputs → synapse → … → neuron → … → activities
+                    ↑           │  ↑
+                    └─ rounder ─┘  └ … ← gain ← errors
 
     The inputs, and the errors for the layer below, are the synapse's own ports.
+    learned: pulses when a pattern's δs have been used.
+    moving: it is at work.
     saturations: by kind, counts that add up to the layer's.
     """
 
-    def __init__(self, config: PipelineConfig, index: int) -> None:
+    def __init__(self, config: PipelineConfig, index: int, order: Any = ()) -> None:
         self._layer = layer = config.layers[index]
         is_output = layer is config.layers[-1]
         self.synapse = synapse_of(layer)(layer, config.room(index))
-        self.biases = Biases(layer)
-        self._rate = Rate(layer)
-        self._rounder = Rounder(layer) if layer.levels else None
+        self._rounder = Rounder(layer.neurons, order) if layer.levels else None
         self._gain = Gain(layer) if config.nudged_output or not is_output else None
         self._neuron = None
-        self._softmax = Softmax(layer) if layer.described.softmax else None
         if layer.described.has_table:
             region = Region.OUTPUT_TABLE if is_output else Region.HIDDEN_TABLE
-            self._neuron = Neurons(layer, region, config.circuit if self._gain else None)
+            self._neuron = Neurons(layer.neurons, region, config.circuit if self._gain else None)
         given = beats(layer.activity_bits, layer.lanes) if layer.activity_bits else signals(layer)
-        super().__init__({"load": In(Load), "activities": Out(given), "errors": In(signals(layer))})
+        super().__init__(
+            {"load": In(Load), "activities": Out(given), "errors": In(signals(layer))}
+            | {"learned": Out(1), "moving": Out(1)}
+        )
+
+    def _forward_parts(self) -> tuple[Any, ...]:
+        """Those besides the synapse and the neuron, or None where it has none."""
+        raise NotImplementedError
+
+    def _join(self, m: Module, load: Any, errors: Any) -> Any:
+        """Joins its own parts to the rest, given ε after the gain. Returns V."""
+        raise NotImplementedError
 
     @property
     def latency(self) -> int:
         """Cycles from a pattern's last inputs to its last activities."""
-        parts = self.synapse, self.biases, self._neuron, self._softmax
+        parts = self.synapse, self._neuron, *self._forward_parts()
         return sum(part.latency for part in parts if part)
 
     @property
     def saturations(self) -> dict[str, list[Value]]:
         counts = {
-            "sum": [self.biases.sum_saturations],
+            "sum": [],
             "nudge": [self._neuron.saturations] if self._gain and self._neuron else [],
             "scale": [self._gain.saturations] if self._gain else [],
-            "weight": [self.synapse.weight_saturations, self.biases.weight_saturations],
+            "weight": [self.synapse.weight_saturations],
         }
         if not self._layer.alphabet:
             counts["sum"].append(self.synapse.sum_saturations)
@@ -80,37 +91,111 @@ class PipelineLayer(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        synapse, biases, neuron, rate = self.synapse, self.biases, self._neuron, self._rate
-        m.submodules.biases = biases
-        load = passed_on(m, self._layer, self.load)
-        parts = {"synapse": synapse, "neuron": neuron, "gain": self._gain}
-        for name, part in (parts | {"rounder": self._rounder, "rate": rate}).items():
+        layer, errors = self._layer, self.errors
+        load = passed_on(m, layer, self.load)
+        parts = {"synapse": self.synapse, "neuron": self._neuron, "gain": self._gain}
+        for name, part in (parts | {"rounder": self._rounder}).items():
             if part is not None:
                 m.submodules[name] = part
                 m.d.comb += part.load.eq(load)
+        m.d.comb += self.moving.eq(self.synapse.progress.sweeping)
+        if self._gain:
+            join(m, errors, self._gain.i)
+            errors = self._gain.o
+        made, bits = self._join(m, load, errors), layer.activity_bits
+        seen = (narrow_activity(layer.formats, bits, it) for it in made.payload)
+        give(m, made, self.activities, seen if bits else made.payload, 0)
+        return m
 
+    def _deltas(self, m: Module, errors: Any) -> Any:
+        if self._gain and self._neuron:
+            join(m, errors, self._neuron.errors)
+            errors = self._neuron.deltas
+        if self._rounder:
+            join(m, errors, self._rounder.i)
+            return self._rounder.o
+        return errors
+
+
+class DenseLayer(PipelineLayer):
+    """Its `biases` are kept apart, and learn from the rate times δ."""
+
+    def __init__(self, config: PipelineConfig, index: int) -> None:
+        super().__init__(config, index)
+        self.biases = Biases(self._layer)
+        self._softmax = Softmax(self._layer) if self._layer.described.softmax else None
+
+    def _forward_parts(self) -> tuple[Any, ...]:
+        return self.biases, self._softmax
+
+    @property
+    def saturations(self) -> dict[str, list[Value]]:
+        counts = super().saturations
+        counts["sum"].insert(0, self.biases.sum_saturations)
+        counts["weight"].append(self.biases.weight_saturations)
+        return counts
+
+    def _join(self, m: Module, load: Any, errors: Any) -> Any:
+        layer, synapse = self._layer, self.synapse
+        m.submodules.biases = biases = self.biases
+        m.submodules.rate = rate = Rate(layer)
+        m.d.comb += [rate.load.eq(load), self.learned.eq(biases.learned)]
         wiring.connect(m, synapse.sums, biases.sums)
         if self._softmax:
             m.submodules.softmax = self._softmax
-        if curve := neuron or self._softmax:
+        if curve := self._neuron or self._softmax:
             join(m, biases.fields, curve.fields)
-        made, bits = curve.activities if curve else biases.fields, self._layer.activity_bits
-        seen = (
-            narrow_activity(self._layer.formats, bits, it) if bits else it for it in made.payload
-        )
-        give(m, made, self.activities, seen, 0)
 
-        deltas = self.errors
-        if self._gain and neuron:
-            join(m, deltas, self._gain.i)
-            join(m, self._gain.o, neuron.errors)
-            deltas = neuron.deltas
-        if self._rounder:
-            join(m, deltas, self._rounder.i)
-            deltas = self._rounder.o
+        deltas = self._deltas(m, errors)
         join(m, deltas, rate.i)
-        join(m, synapse.changes if self._layer.passes_changes else rate.o, biases.changes)
-        join(m, rate.o if self._layer.alphabet else deltas, synapse.deltas)
-        if skip := self._layer.skip:
+        join(m, synapse.changes if layer.passes_changes else rate.o, biases.changes)
+        join(m, rate.o if layer.alphabet else deltas, synapse.deltas)
+        if skip := layer.skip:
             join(m, rate.o if skip.alphabet else deltas, synapse.skip_deltas)
-        return m
+        return curve.activities if curve else biases.fields
+
+
+class ConvLayer(PipelineLayer):
+    """A max pool comes before its neurons, and an average pool after them."""
+
+    def __init__(self, config: PipelineConfig, index: int) -> None:
+        layer = config.layers[index]
+        conv, order = layer.geometry.conv, []
+        self._pool: Any = None
+        if conv.averages:
+            self._pool = AveragePool(layer)
+            # The δs come pool by pool, and their noise goes by their place in the fields.
+            strides = conv.channels, conv.channels * conv.places[-1]
+            counts = [count for count, _ in layer.geometry.pool + layer.geometry.pools]
+            order = [(conv.channels // layer.lanes, layer.lanes)]
+            order += zip(counts, [*strides, *(conv.pool * it for it in strides)], strict=True)
+        elif conv.pool > 1:
+            self._pool = MaxPool(layer)
+        super().__init__(config, index, order)
+
+    def _forward_parts(self) -> tuple[Any, ...]:
+        return (self._pool,)
+
+    def _join(self, m: Module, load: Any, errors: Any) -> Any:
+        synapse, neuron, pool = self.synapse, self._neuron, self._pool
+        assert neuron
+        fields, activities = synapse.fields, neuron.activities
+        if pool:
+            m.submodules.pool = pool
+        if isinstance(pool, MaxPool):
+            join(m, fields, pool.i)
+            join(m, pool.winners, synapse.winners)
+            fields = pool.o
+        elif pool:
+            join(m, activities, pool.i)
+            join(m, errors, pool.errors)
+            m.d.comb += self.moving.eq(synapse.progress.sweeping | pool.moving)
+            activities, errors = pool.o, pool.spread
+        join(m, fields, neuron.fields)
+        join(m, self._deltas(m, errors), synapse.deltas)
+        m.d.comb += self.learned.eq(synapse.learned)
+        return activities
+
+
+def layer_of(config: PipelineConfig, index: int) -> PipelineLayer:
+    return (ConvLayer if config.layers[index].fed else DenseLayer)(config, index)

@@ -80,6 +80,11 @@ def operand(layer: LayerConfig, activity: Value, silent: Any) -> Value:
     """Of a lane of the inputs. If it is `silent`, its products are zero."""
     if not layer.multiplies:
         return Cat(activity, silent)
+    return value_of(layer, activity, silent)
+
+
+def value_of(layer: LayerConfig, activity: Value, silent: Any) -> Value:
+    """The same as a number."""
     if layer.input_bits:
         code = activity_layout(layer.input_bits)(activity)
         activity = Mux(code.negative, ~Cat(code.size, 0).as_signed(), code.size + 1)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain, islice, product
-from math import isqrt
+from math import isqrt, prod
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from .config import (
     LEAST_SKIPPING,
     MOST_OUTPUT_LANES,
     Block,
+    Fed,
     LayerConfig,
     PipelineConfig,
     Room,
@@ -25,6 +26,7 @@ from .config import (
 )
 from .cost import layer_cost, look_ups, pipeline_cost
 from .delays import ample_delays
+from .geometry import Geometry
 from .job import PipelineJob
 from .kinds import synapse_of
 from .prices import Cost
@@ -140,6 +142,7 @@ class _Way(NamedTuple):
     cost: Cost
     blocks: tuple[Block, ...]
     gathers: PerLayer = ()
+    fed_lanes: PerLayer = ()
 
 
 @dataclass(frozen=True)
@@ -164,6 +167,7 @@ class _Search:
             lut_ram_bits=self.part.lut_ram_bits,
             logic_scalers=self.logic_scalers,
             dual_ports=self.part.dual_ports,
+            steady=not self.part.buffer_bytes,
         )
 
     @cached_property
@@ -246,18 +250,20 @@ class _Search:
             delay = (len(plain.layers) - layer.index) * trip
             typical = replace(layer, delay=delay, delay_above=delay - trip)
             room, onward = Room(delay, len(plain.layers) * trip, 0), []
-            sizers = [_skipping if skipping and not layer.index else _sized]
+            own = _convolved if layer.fed else _sized
+            sizers = [_skipping if skipping and not layer.index else own]
             sizers += [_queued] * (self._sparse and layer is plain.layers[-1])
-            for way, lanes in product(ways, _widths(layer.units)):
+            for way, lanes in product(ways, _lanes(layer)):
                 for sized in chain(*(size(typical, way, lanes, cycles) for size in sizers)):
                     cost = layer_cost(sized, room, look_ups(plain, layer.index), exported)
-                    built = (*way.blocks, sized.block), (*way.gathers, sized.gather)
+                    fed = *way.fed_lanes, way.lanes * bool(layer.fed)
+                    built = (*way.blocks, sized.block), (*way.gathers, sized.gather), fed
                     onward.append(_Way(lanes, sized.beats, way.skipped, way.cost + cost, *built))
             ways = self._promising(onward)
-        for lanes, *_, blocks, gathers in ways:
+        for lanes, *_, blocks, gathers, fed_lanes in ways:
             if lanes <= MOST_OUTPUT_LANES:
                 built = {"blocks": blocks, "gathers": gathers, "skips_updates": skipping}
-                config = replace(plain, output_lanes=lanes, **built)
+                config = replace(plain, output_lanes=lanes, fed_lanes=fed_lanes, **built)
                 delays = self.delays or ample_delays(config)
                 if delays[0] <= MOST_DELAY:
                     yield replace(config, delays=delays)
@@ -315,3 +321,26 @@ def _skipping(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterato
     return islice(
         (it for it in tried if LEAST_SKIPPING <= it.least_period <= it.period <= cycles), 3
     )
+
+
+def _lanes(layer: LayerConfig) -> list[int]:
+    if not layer.fed:
+        return _widths(layer.units)
+    channels = layer.geometry.conv.channels
+    return [1 << bit for bit in range((channels & -channels).bit_length())]
+
+
+def _convolved(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterator[LayerConfig]:
+    """For each width of a window's chunks, the convolution with the fewest rows for `cycles`."""
+    if way.lanes.bit_count() > 1 or way.beats > cycles:
+        return
+    conv, fed = layer.geometry.conv, Fed(way.lanes, way.beats)
+    for columns in _widths(layer.geometry.row_length):
+        geometry = Geometry(conv, columns)
+        chunks = geometry.chunks * geometry.window_rows
+        for beats in _widths(conv.channels // lanes):
+            block = Block(beats * lanes, columns)
+            sized = replace(layer, block=block, column_folds=chunks, lanes=lanes, fed=fed)
+            if beats <= chunks and prod(block) <= MOST_CELLS and sized.period <= cycles:
+                yield sized
+                break

@@ -1,5 +1,6 @@
 """Rounds δ to a power of two, so that the products with it are shifts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
@@ -13,7 +14,7 @@ from ..shared.bus import Load
 from ..shared.registers import delayed, register
 from .beats import beats, give, level_layout, signals
 from .config import LayerConfig
-from .counting import Counter, draws
+from .counting import Walk, draws
 from .rates import layer_register
 
 _WHOLE = 1 << NOISE_BITS
@@ -25,8 +26,9 @@ class Rounder(wiring.Component):
     A value between two levels goes up if its excess and the unit's noise together fill the gap.
     """
 
-    def __init__(self, layer: LayerConfig) -> None:
-        self._layer = layer
+    def __init__(self, layer: LayerConfig, order: Sequence[tuple[int, int]] = ()) -> None:
+        """If the beats do not come unit by unit, their `order` has counts and strides in units."""
+        self._layer, self._order = layer, order
         super().__init__(
             {
                 "load": In(Load),
@@ -42,12 +44,11 @@ class Rounder(wiring.Component):
         # A top that is built in needs no shifter, and no cycle for one.
         if shifts := top is None:
             top = layer_register(m, self.load, layer, LayerWord.TOP)[:4]
-        beat = Counter(m, "beat", layer.beats, self.i.valid)
         first = layer.index * NOISE_PER_ITEM % _WHOLE
-        place = Signal(NOISE_BITS, init=first)
-        with m.If(self.i.valid):
-            m.d.sync += place.eq(Mux(beat.last, first, place + layer.lanes * NOISE_PER_UNIT))
-        drawn = draws(m, self.load, layer, beat.wraps) + (place if layer.beats > 1 else first)
+        counts, strides = zip(*self._order or [(layer.beats, layer.lanes)], strict=True)
+        walk = Walk(m, "unit", counts, self.i.valid)
+        place = walk.sum(NOISE_BITS, [stride * NOISE_PER_UNIT for stride in strides], first)
+        drawn = draws(m, self.load, layer, walk.ends) + (place if layer.beats > 1 else first)
         levels = []
         noise = delayed(m, drawn[:NOISE_BITS], shifts, "noise")
         for lane, delta in enumerate(self.i.payload):

@@ -34,9 +34,11 @@ def holders(config: PipelineConfig) -> list[Holder]:
     found = []
     for layer in config.layers:
         described, pace = layer.described, max(WIDEST_SPACING, layer.beats_per_fold)
+        units, columns = described.matrices(layer.index)[0].shape
+        biases = "synapse.bias_access" if layer.fed else "biases.access"
         pair = [
-            Holder(layer.index, "biases.access", layer.units, WIDEST_SPACING),
-            Holder(layer.index, "synapse.access", layer.units * described.inputs, pace),
+            Holder(layer.index, biases, units, WIDEST_SPACING),
+            Holder(layer.index, "synapse.access", units * (columns - 1), pace),
         ]
         found += pair if layer.broadcast else pair[::-1]
         if layer.skip:

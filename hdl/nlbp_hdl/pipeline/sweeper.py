@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..shared.registers import register
+from ..shared.registers import echo, register
 from .config import LayerConfig
 from .counting import Counter, Tally
 from .error_queue import error_layout
@@ -84,6 +84,7 @@ class Sweeper(wiring.Component):
     The layer below has room for only so many δs, and `learned_below` frees one. That binds only
     while a run's last patterns are finished, when no inputs hold this layer back.
 
+    ends: a convolution goes through its blocks itself, after one that is valid, and then says so.
     queued: each pass's error, if errors are queued. If updates are skipped, whether each pattern
         changes any weight.
     """
@@ -96,6 +97,7 @@ class Sweeper(wiring.Component):
                 "inputs_filled": In(1),
                 "deltas_filled": In(1),
                 "learned_below": In(1),
+                "ends": In(1),
                 "block": Out(block_layout(layer)),
                 "progress": Out(Progress),
             }
@@ -108,18 +110,23 @@ class Sweeper(wiring.Component):
         layer, block = self._layer, self.block
         sweeping, starts, sealed = Signal(), Signal(), Signal()
         moves_on = ~block.learns | self.queued.payload.last if layer.gather else 1
-        if layer.skips_updates:
+        if layer.fed:
+            begins, ends = echo(m, starts, 1, "begins"), self.ends
+        elif layer.skips_updates:
             begins, column, row = _walk_skipping(m, layer, sweeping, block.changes)
         else:
             turn, column, row = _walk(m, layer, sweeping, moves_on)
             begins = turn.wraps
+        if not layer.fed:
+            ends = row.wraps
+            m.d.comb += _place(block, column, row)
 
         forward, learns = starts & ~sealed, Signal()
         expected = Tally(m, "expected", self._ahead, self.intake.admitted, forward)
         inputs = Tally(m, "inputs", self._ahead, self.inputs_filled, forward)
         deltas = Tally(m, "deltas", layer.waiting_deltas, self.deltas_filled, starts & learns)
         in_flight = Tally(m, "in_flight", layer.delay, forward, starts & learns)
-        free, can_learn = ~sweeping | row.wraps, deltas.any
+        free, can_learn = ~sweeping | ends, deltas.any
         if layer.delay_below:
             room = layer.delay_below - layer.delay
             can_learn &= ~Tally(m, "sent_down", room, starts & learns, self.learned_below).full
@@ -129,7 +136,6 @@ class Sweeper(wiring.Component):
             block.valid.eq(begins),
             block.forward.eq(register(m, ~sealed, "forward", free)),
             block.learns.eq(register(m, learns, "learning", free)),
-            *_place(block, column, row),
         ]
         if layer.gather:
             again = Signal()

@@ -19,10 +19,8 @@ from .prices import Cost
 from .queues import RING_LATENCY, PatternRing
 from .recall import any_of, joining_latency
 from .sweeper import Intake, Progress, Sweeper, block_layout
-from .tiles import RowTile, recall_latency
+from .tiles import TILES_PER_RELAY, chained, recall_latency
 
-#: With more tiles than this, the control reaches them through a relay for each so many.
-_TILES_PER_RELAY = 5
 #: Cycles from a pattern's last inputs to the start of its sweep: the ring's, and the sweeper's.
 _STARTING = 3
 
@@ -69,7 +67,7 @@ class SweptSynapse(wiring.Component):
         rows, columns = layer.block
         self._tiles = self._make_tiles()
         #: Cycles from this module's registers to a tile's.
-        self._hops = layer.relays * (1 + (len(self._tiles) > _TILES_PER_RELAY))
+        self._hops = layer.relays * (1 + (len(self._tiles) > TILES_PER_RELAY))
         super().__init__(
             {
                 "load": In(Load),
@@ -244,7 +242,7 @@ class SweptSynapse(wiring.Component):
         layer = self._layer
         m.d.comb += control.closes.eq(self._closes(m, blocks[self._closed - self._hops - 1]))
         deltas = deltas.shape()(delayed(m, deltas, self._hops > 1, "deltas_on_way"))
-        groups = folds(len(self._tiles), _TILES_PER_RELAY)
+        groups = folds(len(self._tiles), TILES_PER_RELAY)
         sources = [control] * groups
         if self._hops > 1:
             sources = [relayed(m, control, f"relay_{group}") for group in range(groups)]
@@ -253,7 +251,7 @@ class SweptSynapse(wiring.Component):
             place, first = len(self._tiles) - 1 - number, number * layer.tile_rows
             is_group = layer.passes_changes and layer.tile_rows == GROUP_LANES
             m.submodules[f"lanes_{first}" if is_group else f"{self._TILE_NAME}_{place}"] = tile
-            m.d.comb += tile.control.eq(sources[place // _TILES_PER_RELAY])
+            m.d.comb += tile.control.eq(sources[place // TILES_PER_RELAY])
             m.d.comb += [delta.eq(deltas[first + row]) for row, delta in enumerate(tile.deltas)]
         counts = [tile.saturations for tile in self._tiles]
         m.d.comb += self.weight_saturations.eq(count_tree(m, counts, "saturations"))
@@ -278,11 +276,7 @@ class SweptSynapse(wiring.Component):
         """The rows' sums leave by a chain that moves a beat's lanes at a time."""
         layer, formats, sums = self._layer, self._layer.formats, self.sums
         closing = blocks[self._closed - layer.lead]
-        tiles: list[RowTile] = self._tiles
-        links = [link for tile in tiles for link in tile.chain_out]
-        inlets = [link for tile in tiles for link in tile.chain_in]
-        m.d.comb += [a.eq(b) for a, b in zip(inlets, links[layer.lanes :], strict=False)]
-        values = register(m, Cat(links[: layer.lanes]), "values")
+        values = chained(m, self._tiles, layer.lanes)
 
         left = Signal(range(layer.beats_per_fold + 1))
         flags = Signal(data.StructLayout({"forward": 1, "learns": 1, "reads": 1}))

@@ -4,6 +4,7 @@ A tile has no reset and no control of its own. Each field of its `control` belon
 block has reached the stage that uses it, so that nothing wide has to wait in the tile.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from .weights import Weights
 
 #: A tile's weights lie so near that this many can be joined in one cycle.
 _NEAR = 8
+#: With more tiles than this, the control reaches them through a relay for each so many.
+TILES_PER_RELAY = 5
 
 
 def tree_depth(terms: int) -> int:
@@ -111,3 +114,11 @@ class RowTile(wiring.Component):
     def _count(self, m: Module, cells: list[Weights]) -> None:
         flags = list(Cat(weights.saturated for weights in cells))
         m.d.comb += self.saturations.eq(count_flags(m, flags, "saturations"))
+
+
+def chained(m: Module, tiles: Sequence[RowTile], lanes: int) -> data.View:
+    """The rows' sums leave so many lanes at a time, from two cycles after they close."""
+    links = [link for tile in tiles for link in tile.chain_out]
+    inlets = [link for tile in tiles for link in tile.chain_in]
+    m.d.comb += [a.eq(b) for a, b in zip(inlets, links[lanes:], strict=False)]
+    return data.ArrayLayout(links[0].shape(), lanes)(register(m, Cat(links[:lanes]), "values"))
