@@ -112,6 +112,8 @@ class Tools(Section):
     #: Further options of the family's synthesis command, such as synth_ecp5.
     yosys: tuple[Option, ...] = ()
     nextpnr: tuple[Option, ...] = ()
+    #: A reset of fewer flip-flops is made of logic.
+    least_reset: Count = 0
     #: openFPGALoader's names for the board's revisions, in the order to try them.
     loader: tuple[Word, ...] = ()
     #: Its names for the cables of further revisions, to try with the first of `loader`.
@@ -149,6 +151,7 @@ class NarrowBuild(Section):
     clock_mhz: Megahertz
     logic_cells: Count
     seed: Seed = 1
+    least_reset: Count = 0
     floorplan: StripeFloorplan | None = None
 
 
@@ -162,6 +165,7 @@ class PipelineBuild(Section):
     buffer_bytes: Annotated[int, Field(gt=0, le=65536)] | None = None
     lut_ram_bits: Count = 2048
     seed: Seed = 1
+    least_reset: Count = 0
     #: By default, the family's for a design that places every multiplier itself.
     yosys: tuple[Option, ...] | None = None
     floorplan: PipelineFloorplan | None = None
@@ -223,7 +227,8 @@ class Board(Section):
         """This board, with the pipeline and its clock in place of the core."""
         yosys, build = self.pipeline_build.yosys, self.pipeline_build.of(config)
         yosys = self.family.lean_synthesis if yosys is None else yosys
-        tools = self.tools.model_copy(update={"seed": build.seed, "yosys": yosys})
+        own = {"seed": build.seed, "yosys": yosys, "least_reset": build.least_reset}
+        tools = self.tools.model_copy(update=own)
         changes = {"clock_mhz": build.clock_mhz, "tools": tools, "floorplan": build.floorplan}
         changes |= {"buffer_bytes": self.pipeline_buffer_bytes, "planned": config}
         return PipelineBoard.model_validate(dict(self) | changes)

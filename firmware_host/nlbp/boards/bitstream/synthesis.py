@@ -116,7 +116,8 @@ def yosys_inputs(
 
     Nothing is optimised across the edge of the submodule `apart`, whose cells keep its name.
     """
-    family = board.family
+    family, least = board.family, board.tools.least_reset
+    commands = family.synthesis(board.fpga, options)
     inputs = {f"{TOP}.il": design} | family.synthesis_files()
     # Relays are copies of registers, which would be merged again in a flat design.
     # The pads' cells must stay as they are written, to be placed by their pins.
@@ -134,7 +135,7 @@ def yosys_inputs(
     script += [
         "setparam -set RD_COLLISION_X_MASK 1'b1 a:no_rw_check r:RD_PORTS=1 %i",
         "setparam -set RD_COLLISION_X_MASK 2'b11 a:no_rw_check r:RD_PORTS=2 %i",
-        *family.synthesis(board.fpga, options),
+        *(family.sparing_resets(commands, least) if least else commands),
         f"setattr -mod -unset keep_hierarchy {kept}",
         "flatten -noscopeinfo",
         "delete t:$scopeinfo",

@@ -135,6 +135,23 @@ class Ecp5(Family):
     def synthesis(self, fpga: Fpga, options: Sequence[str]) -> list[str]:
         return [" ".join(["synth_ecp5", "-top", TOP, *options])]
 
+    def sparing_resets(self, commands: list[str], least: int) -> list[str]:
+        (command,) = commands
+        cells = (
+            "DFF_?_ 01",
+            "DFFE_??_ 01",
+            "DFF_?P?_ r",
+            "DFFE_?P??_ r",
+            "SDFF_?P?_ r",
+            "SDFFE_?P??_ r",
+        )
+        legal = " ".join(f"-cell $_{cell}" for cell in cells)
+        return [
+            f"{command} -run :map_ffs",
+            f"dfflegalize {legal} -minsrst {least}",
+            f"{command} -run map_ffs:",
+        ]
+
     def router_options(self, fpga: Fpga) -> list[str]:
         known = vendor.LatticeECP5Platform
         one_of("device", fpga.device, known._nextpnr_device_options)

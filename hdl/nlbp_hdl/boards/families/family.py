@@ -123,6 +123,14 @@ class Family(ABC):
     def router_options(self, fpga: Fpga) -> list[str]:
         """Those that name the part, the pin file and the layout."""
 
+    def sparing_resets(self, commands: list[str], least: int) -> list[str]:
+        """The `synthesis`, but a reset of fewer than so many flip-flops is made of logic.
+
+        All those of an ECP5's tile share their reset. With hundreds of small groups in a full
+        chip, the placer runs out of tiles for them, and searches for ever.
+        """
+        return commands
+
     def finish_layout(self, fpga: Fpga, layout: Path) -> None:  # noqa: B027
         """Make the router's output ready for the packer."""
 
