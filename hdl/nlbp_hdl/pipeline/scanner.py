@@ -77,7 +77,7 @@ class DeltaScanner(wiring.Component):
         lane = channel[: layer.lanes.bit_length() - 1]
 
         def taken(name: str, source: Any, depth: int) -> Value:
-            pops = steps & lane.all()
+            pops = steps & (lane == layer.lanes - 1)
             beat = backlog(m, name, source.payload, source.valid, pops, depth, layer.lut_ram_bits)
             lanes = Array(map(Value.cast, source.payload.shape()(beat)))
             return register(m, lanes[delayed(m, lane, BACKLOG_LATENCY, "lane")], f"{name}_taken")
