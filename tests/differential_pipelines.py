@@ -3,7 +3,7 @@
 python tests/differential_pipelines.py COUNT [FIRST]
 
 Two in three have a curve for each layer, and most of those a softmax or a skip path.
-Three in five have narrow operands, and mostly queue their errors.
+Three in five have narrow operands, and mostly queue their errors. Two in seven convolve.
 """
 
 import gc
@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from nlbp_sim.compiled import FixedModel
-from support.pipelines import random_pipeline
+from support.pipelines import random_conv_pipeline, random_pipeline
 from support.playback import check_pipeline
 
 STALLS = (0, 0), (0, 40), (40, 0), (30, 30)
@@ -25,6 +25,12 @@ def compare(seed, folder, additions=False, narrow=False):
     assert case.run(FixedModel(case.network, case.rule, config.formats)) == seen
 
 
+def compare_convolutions(seed, folder):
+    config, case = random_conv_pipeline(seed, narrow=seed % 4 == 3)
+    seen = check_pipeline(config, case, folder, *STALLS[seed % len(STALLS)])
+    assert case.run(FixedModel(case.network, case.rule, config.formats)) == seen
+
+
 if __name__ == "__main__":
     count, first = [*map(int, sys.argv[1:]), 0][:2]
     # Elaboration makes so many objects that collecting as it goes takes a third of the time.
@@ -32,6 +38,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(first, first + count):
             print(f"pipeline {seed}", end="\r", flush=True)
-            compare(seed, Path(scratch), additions=seed % 3 > 0, narrow=seed % 5 > 1)
+            if seed % 7 < 5:
+                compare(seed, Path(scratch), additions=seed % 3 > 0, narrow=seed % 5 > 1)
+            else:
+                compare_convolutions(seed, Path(scratch))
             gc.collect()
     print(f"\n{count} pipelines agree")

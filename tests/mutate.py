@@ -160,6 +160,18 @@ FAULTS = [
             ("column_tile", "old.negative & ~visit", "0 & ~visit", "synapse[queued]"),
             ("column_tile", "before.opens, short", "before.opens, 0", "synapse[queued_wide]"),
             ("column_tile", "Mux(silent, 0, change)", "change", "synapse[queued]"),
+            ("windows", "place.across < -lane", "place.across < 0", "conv:synapse[padded]"),
+            ("windows", "found[lane:] + found[:lane]", "found", "conv:synapse[max]"),
+            ("windows", "self.i.ready.eq(~held.full)", "self.i.ready.eq(1)", "conv:synapse[first]"),
+            ("scanner", "+ offsets[winner]", "+ offsets[0]", "conv:synapse[max]"),
+            ("scanner", "& nonzero | last", "& nonzero", "conv:synapse[first]"),
+            ("kernels", "one * (lane == 0)", "one * (lane == 1)", "conv:synapse[first]"),
+            ("accumulator", ".clears, 0, total)", ".clears, total, total)", "conv:synapse[first]"),
+            ("window_errors", "(bank - first) %", "(bank + first) %", "conv:synapse[max]"),
+            ("window_errors", "sums.carry.eq(short)", "sums.carry.eq(0)", "conv:synapse[max]"),
+            ("conv", "(sweeper.ends & sweep.learns)", "sweeper.ends", "conv:synapse[first]"),
+            ("pools", "field > old.field", "field >= old.field", "conv:max_pool"),
+            ("pools", "SHARE_BITS - 1)", "SHARE_BITS - 2)", "conv:average_pool"),
             ("adders", "Cat(offset(it), it[-1])", "Cat(it, it[-1])", "synapse[narrow_one_hot]"),
         ]
     ),
@@ -176,6 +188,8 @@ def caught(number):
         module = "test_pipeline_benches" if bench.startswith(PIPELINE) else "test_benches"
         if bench.startswith((f"{PIPELINE}synapse", f"{PIPELINE}error_queue")):
             module = "test_synapse_benches"
+        if bench.startswith(f"{PIPELINE}conv:"):
+            module, bench = "test_conv_benches", bench.replace("conv:", "")
         test = ROOT / f"tests/cocotb/{module}.py::test_{bench.removeprefix(PIPELINE)}"
         path = [folder, str(ROOT / "sim"), str(ROOT / "firmware_host")]
         done = subprocess.run(

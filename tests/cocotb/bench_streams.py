@@ -12,8 +12,6 @@ from support.streams import PATIENCE, start
 #: The shares of cycles in which a source is idle, and a sink stalls. Each holds for a while.
 MIXES = (0, 0), (0, 0.7), (0.7, 0), (0.5, 0.5)
 PHASE = 23
-#: Cycles for the last event to reach its counter.
-SETTLING = 40
 
 
 def wire(dut, name, part):
@@ -38,7 +36,7 @@ async def equals_the_golden_model(dut):
     got, totals = {name: [] for name in script.sinks}, Counter()
     moved, offered, accepting = Counter(), set(), set()
     cycle = quiet = 0
-    while quiet < SETTLING or any(waiting.values()):
+    while quiet < script.settling or any(waiting.values()):
         idle, stall = MIXES[cycle // PHASE % len(MIXES)]
         for name, beats in waiting.items():
             due = beats and all(moved[port] >= count for port, count in beats[0].after.items())
@@ -67,7 +65,7 @@ async def equals_the_golden_model(dut):
                 moved[name] += 1
         totals.update({name: int(getattr(dut, name).value) for name in script.totals})
         cycle, quiet = cycle + 1, 0 if moved.total() > before else quiet + 1
-        assert quiet < PATIENCE / 10, "the design hangs"
+        assert quiet < PATIENCE / 10 + script.settling, "the design hangs"
 
     for name, beats in script.sinks.items():
         assert len(got[name]) == len(beats), f"{name} gave another count of beats"

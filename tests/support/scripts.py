@@ -45,6 +45,8 @@ class Script:
     sinks: dict = field(default_factory=dict)
     #: What each of these outputs adds up to, over all cycles.
     totals: dict = field(default_factory=dict)
+    #: Cycles for the last event to reach its counter.
+    settling: int = 40
 
     @classmethod
     def of(cls, component):

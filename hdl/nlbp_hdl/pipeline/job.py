@@ -70,4 +70,7 @@ class PipelineJob:
         names = {"linear": "a linear output", "softmax": "a softmax", "skip": "a skip path"}
         more = " and ".join(names[word] for word in self.traits if word in names)
         kind = "text" if self.alphabet else "numbers"
+        if any(layer.shares_weights for layer in self.topology):
+            shape = "×".join(map(str, self.topology[0].takes))
+            return f"{','.join(map(str, self.topology))} on {shape}" + f", with {more}" * bool(more)
         return f"{self.topology} on {kind}" + f", with {more}" * bool(more)

@@ -117,5 +117,11 @@ def build_advice(
         "delay": listed(delays or ()),
         "error-levels": listed(levels or ()),
     }
+    if any(layer.shares_weights for layer in job.topology):
+        # --network cannot spell it.
+        return (
+            "train it with `--backend fixed --engine pipeline --board NAME --out DIR`, build that "
+            "with `nlbp build DIR --board NAME`, and flash it"
+        )
     given = " ".join(f"--{name} {value}" for name, value in flags.items() if value)
     return f"build the right one with `nlbp build --engine pipeline {given}`, and flash it"
