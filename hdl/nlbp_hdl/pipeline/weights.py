@@ -93,7 +93,7 @@ class Weights(wiring.Component):
             blank = delayed(m, blank, clocked, f"{name}_blank")
             # Synthesis makes a reset of a multiplexer, and cells with unlike resets cannot share a
             # tile. Behind LUT RAM of some depth there is a LUT anyway, which can take a mask.
-            masks = not clocked and self._depth > LUT_RAM_DEPTH or len(layer.groups) > 1
+            masks = (not clocked and self._depth > LUT_RAM_DEPTH) or len(layer.groups) > 1
             word = word & ~blank.replicate(len(word)) if masks else Mux(blank, 0, word)
             return delayed(m, word, min(1, self.latency), name)
 
