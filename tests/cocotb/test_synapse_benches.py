@@ -49,7 +49,7 @@ SYNAPSES = {
     "narrow": replace(LAYER, levels=2, forward_bits=5, input_bits=2),
     "narrow_products": replace(LAYER, forward_bits=6, input_bits=3),
     "signs": replace(LAYER, input_bits=1),
-    "narrow_one_hot": replace(ONE_HOT, forward_bits=6, block=Block(6, 3), column_folds=2),
+    "narrow_one_hot": replace(ONE_HOT, forward_bits=6, block=Block(4, 3), column_folds=2),
     "skipping": replace(
         ONE_HOT, forward_bits=7, block=Block(8, 2), shared_port=True, skips_updates=True, **TALL
     ),
