@@ -106,7 +106,7 @@ def test_synapse(name, tmp_path):
     script.totals = {f"{kind}_saturations": golden.saturations[kind] for kind in kinds}
     assert golden.saturations["weight"] and golden.saturations["sum"]
     script.totals["learned"] = COUNT
-    script.settling = 2 * round(layer.learning_cycles(1))
+    script.settling = (delay + 1) * round(layer.learning_cycles(1))
     script.play(synapse, tmp_path)
 
 
