@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from nlbp_hdl.layers import Conv
-from nlbp_hdl.pipeline.config import Block, Fed, Room, folds
 from nlbp_hdl.pipeline.conv import ConvSynapse
 from nlbp_hdl.pipeline.geometry import Geometry
+from nlbp_hdl.pipeline.layer_config import Block, Fed, Room, folds
 from nlbp_hdl.pipeline.pools import AveragePool, MaxPool
 from nlbp_hdl.pipeline.sweeper import Intake
 from nlbp_sim.golden import Arithmetic

@@ -11,9 +11,10 @@ from nlbp_hdl.job import NOISE_PER_ITEM, NOISE_PER_UNIT, Topology
 from nlbp_hdl.layers import Dense
 from nlbp_hdl.pipeline.beats import change_lane
 from nlbp_hdl.pipeline.biases import Biases
-from nlbp_hdl.pipeline.config import Block, PipelineConfig, folds
+from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.fronts import TextFront, ValueFront
 from nlbp_hdl.pipeline.judge import Judge
+from nlbp_hdl.pipeline.layer_config import Block, folds
 from nlbp_hdl.pipeline.neuron import Neurons
 from nlbp_hdl.pipeline.replay import WindowReplay
 from nlbp_hdl.pipeline.rounder import Rounder

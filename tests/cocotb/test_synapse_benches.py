@@ -7,9 +7,9 @@ import pytest
 
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.layers import Dense
-from nlbp_hdl.pipeline.config import Block, Room, Skipped
 from nlbp_hdl.pipeline.error_queue import ErrorQueue
 from nlbp_hdl.pipeline.kinds import synapse_of
+from nlbp_hdl.pipeline.layer_config import Block, Room, Skipped
 from nlbp_hdl.pipeline.sweeper import Intake
 from nlbp_sim.golden import Arithmetic
 from support.layers import (

@@ -17,8 +17,8 @@ from nlbp_hdl.link.frames import END
 from nlbp_hdl.link.inbound import Inbound
 from nlbp_hdl.link.outbound import Outbound
 from nlbp_hdl.link.ring import Ring
-from nlbp_hdl.pipeline.config import Block, LayerConfig
 from nlbp_hdl.pipeline.error_queue import ErrorQueue, waiting_folds
+from nlbp_hdl.pipeline.layer_config import Block, LayerConfig
 from nlbp_hdl.pipeline.sweeper import Sweeper
 from nlbp_hdl.shared.memories import ResultQueue
 from nlbp_hdl.shared.registers import add, delayed, rounded, saturate

@@ -12,8 +12,9 @@ from nlbp.boards.engines.planning import NETTALK, plan_for
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
-from nlbp_hdl.pipeline.config import Block, PipelineConfig
+from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.delays import ample_delays
+from nlbp_hdl.pipeline.layer_config import Block
 from nlbp_sim import Epoch, Network, Rule, State
 from support.cases import Case
 from support.jobs import nettalk_case

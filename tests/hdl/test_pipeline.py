@@ -16,11 +16,12 @@ from nlbp.boards.link.transports import virtual_device
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.job import Topology
-from nlbp_hdl.pipeline.config import Block, PipelineConfig
+from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.cost import pipeline_cost
 from nlbp_hdl.pipeline.delays import ample_delays, keeps_pace
 from nlbp_hdl.pipeline.identity import pipeline_identity, read_pipeline_identity
 from nlbp_hdl.pipeline.job import PipelineJob
+from nlbp_hdl.pipeline.layer_config import Block
 from nlbp_sim import Epoch, Network, Rule
 from support.cases import Case
 from support.jobs import check_case, nettalk_case

@@ -16,9 +16,9 @@ from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.ip import PipelineLearner, PipelinePreset
 from nlbp_hdl.layers import Dense
-from nlbp_hdl.pipeline.config import Contents
 from nlbp_hdl.pipeline.identity import pipeline_identity, read_pipeline_identity
 from nlbp_hdl.pipeline.job import PipelineJob
+from nlbp_hdl.pipeline.layer_config import Contents
 from nlbp_hdl.program.compiler import Inputs
 from nlbp_sim import LEAKY_RELU, TANH, Network, Patterns, Rule
 from nlbp_sim.generators import FIELD_KEY, xorshift

@@ -9,7 +9,8 @@ from nlbp.boards.link.hosts import Host
 from nlbp.studies.timed_board import TimedUsb
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.job import Topology
-from nlbp_hdl.pipeline.config import Block, PipelineConfig
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.pipeline.layer_config import Block
 from nlbp_hdl.protocol import HEADER, Opcode
 from nlbp_sim import Epoch, Network, Patterns, Rule
 from nlbp_sim.compiled import FixedModel

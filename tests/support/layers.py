@@ -6,7 +6,7 @@ from nlbp.boards.engines.tasks import layer_words
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.layers import Dense
 from nlbp_hdl.pipeline.beats import level_layout, sum_lane
-from nlbp_hdl.pipeline.config import Block, LayerConfig
+from nlbp_hdl.pipeline.layer_config import Block, LayerConfig
 from nlbp_hdl.protocol import LayerWord, Region
 from nlbp_sim.generators import xorshift
 from nlbp_sim.golden import Arithmetic

@@ -13,7 +13,8 @@ from nlbp_hdl.curves import SOFTMAX
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.layers import Dense
-from nlbp_hdl.pipeline.config import Block, PipelineConfig, folds
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.pipeline.layer_config import Block, folds
 from nlbp_sim import LEAKY_RELU, LOGISTIC, TANH, Network, State
 from support.cases import narrowed, random_late_case
 from support.convolutions import random_conv_case

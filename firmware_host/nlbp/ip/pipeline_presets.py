@@ -13,7 +13,8 @@ from nlbp.training.rates.choices import rates_for
 from nlbp_hdl.boards import Board, load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.ip import PipelinePreset
-from nlbp_hdl.pipeline.config import Contents, PipelineConfig
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.pipeline.layer_config import Contents
 from nlbp_sim.generators import FIELD_KEY, xorshift
 from nlbp_sim.quantise import Quantiser
 

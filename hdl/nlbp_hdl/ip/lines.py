@@ -7,8 +7,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..pipeline.beats import beats, input_lane
-from ..pipeline.config import LayerConfig
 from ..pipeline.counting import Counter
+from ..pipeline.layer_config import LayerConfig
 from ..pipeline.queues import store
 from ..shared.registers import register
 

@@ -9,8 +9,8 @@ from amaranth.lib.wiring import In, Out
 
 from ..formats import Formats
 from ..shared.registers import shape
-from .config import LayerConfig, folds
 from .counting import Counter
+from .layer_config import LayerConfig, folds
 
 #: Cycles for which `steady_writes` stay. A CPU is no faster.
 STEADY_CYCLES = 16

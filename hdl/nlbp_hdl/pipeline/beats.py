@@ -14,7 +14,7 @@ from amaranth.lib import data, stream
 from ..formats import Formats
 from ..protocol import LETTER
 from ..shared.registers import echo, shape
-from .config import LayerConfig, folds
+from .layer_config import LayerConfig, folds
 
 
 def beats(lane: ShapeLike, lanes: int, always_ready: bool = True) -> stream.Signature:

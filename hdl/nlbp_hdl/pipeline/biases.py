@@ -11,8 +11,8 @@ from amaranth.lib.wiring import In, Out
 from ..shared.registers import Stages, delayed, echo, register, relayed, shape
 from .access import Place, access_signature, steady_writes
 from .beats import beats, change_lane, fields, is_spare, sums_signature
-from .config import LayerConfig
 from .counting import Counter, count_flags
+from .layer_config import LayerConfig
 from .products import narrowed
 from .queues import BACKLOG_LATENCY, backlog
 from .recall import any_of, joining_latency, recalled

@@ -9,8 +9,8 @@ from amaranth.lib.wiring import In, Out
 from ..shared.memories import ResultQueue
 from ..shared.registers import delayed, echo, register
 from .beats import beats, change_lane
-from .config import LayerConfig
 from .counting import Counter
+from .layer_config import LayerConfig
 from .queues import BACKLOG_LATENCY, backlog
 from .sweeper import block_layout
 

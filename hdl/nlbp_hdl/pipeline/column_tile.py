@@ -15,8 +15,8 @@ from amaranth.lib.wiring import In, Out
 from ..shared.registers import Stages, delayed, register, relayed, shape
 from .adders import packed_trees
 from .beats import input_lane, level_layout
-from .config import LayerConfig
 from .counting import count_flags
+from .layer_config import LayerConfig
 from .narrow import (
     activity_layout,
     at_mid_step,

@@ -13,10 +13,10 @@ from ..shared.registers import delayed, echo, lately, register, relayed, shape
 from . import prices
 from .access import access_signature
 from .beats import beats, delta_lane, input_lane, signals, sum_lane
-from .config import LayerConfig, Room, folds
 from .counting import Counter, Walk, count_flags
 from .geometry import Move
 from .kernels import Kernels, gradient_width, slots, starting_slots
+from .layer_config import LayerConfig, Room, folds
 from .lesson import Lesson
 from .narrow import (
     copy_lane,

@@ -5,8 +5,9 @@ from ..shared.store import BANK_WORDS
 from . import prices
 from .beats import change_lane, target_lane
 from .biases import waiting_changes
-from .config import LayerConfig, PipelineConfig, Room, folds
+from .config import PipelineConfig
 from .kinds import synapse_of
+from .layer_config import LayerConfig, Room, folds
 from .prices import Cost
 from .replay import text_banks
 from .softmax import Softmax

@@ -12,7 +12,7 @@ from ..protocol import REGISTERS, Region
 from ..shared.bus import loads
 from ..shared.registers import register
 from .adders import count_tree
-from .config import LayerConfig
+from .layer_config import LayerConfig
 
 
 def count_flags(m: Module, flags: Sequence[Any], name: str) -> Value:

@@ -6,8 +6,9 @@ gateware's present registers. The tests hold the gateware to these allowances.
 
 from itertools import pairwise
 
-from .config import LayerConfig, PipelineConfig, folds
+from .config import PipelineConfig
 from .kinds import synapse_of
+from .layer_config import LayerConfig, folds
 from .softmax import Softmax
 
 #: On the way from ε to a δ that a sweep can take.

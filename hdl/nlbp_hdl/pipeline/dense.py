@@ -10,8 +10,8 @@ from ..protocol import LayerWord
 from ..shared.registers import Stages, adder_tree, delayed, register, shape
 from . import prices
 from .beats import beats, delta_lane, level_layout
-from .config import LayerConfig, Room, folds
 from .counting import Counter, count_flags
+from .layer_config import LayerConfig, Room, folds
 from .narrow import (
     activity_layout,
     at_mid_step,

@@ -9,8 +9,8 @@ from amaranth.lib.wiring import In, Out
 from ..shared.memories import ResultQueue
 from ..shared.registers import echo, register
 from .beats import beats, level_layout
-from .config import LayerConfig
 from .counting import Counter
+from .layer_config import LayerConfig
 from .queues import in_lut_ram
 
 

@@ -10,8 +10,9 @@ from ..protocol import CARRIES, LETTER, Carriage, Packing, Region
 from ..shared.bus import Load, host_register, loads
 from ..shared.registers import register
 from .beats import beats, input_lane, target_lane
-from .config import PipelineConfig, folds
+from .config import PipelineConfig
 from .counting import Counter
+from .layer_config import folds
 from .queues import store
 
 _SYMBOL = LETTER["letter"]

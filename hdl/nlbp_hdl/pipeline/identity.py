@@ -9,7 +9,8 @@ from ..formats import Formats
 from ..job import Topology
 from ..layers import Dense, Layer, parse_layers, stacked
 from ..protocol import PIPELINE_VERSION
-from .config import Block, LayerConfig, PipelineConfig
+from .config import PipelineConfig
+from .layer_config import Block, LayerConfig
 
 #: After the version: these fields of `PipelineConfig`, and their struct codes.
 SETTINGS = {

@@ -9,8 +9,8 @@ from amaranth.lib.wiring import In, Out
 from ..shared.bus import Load, host_register
 from ..shared.registers import adder_tree, delayed, echo, register, saturate
 from .beats import beats, is_spare, signals, target_lane
-from .config import LayerConfig
 from .counting import Counter, Tally, count_flags
+from .layer_config import LayerConfig
 from .products import square
 from .queues import BACKLOG_LATENCY, backlog
 

@@ -15,8 +15,8 @@ from ..shared.registers import Stages, echo, register, shape
 from .access import Place, access_signature, walk
 from .accumulator import Accumulator
 from .beats import delta_lane, input_lane, level_layout
-from .config import LayerConfig
 from .counting import Counter, count_flags, times
+from .layer_config import LayerConfig
 from .narrow import value_of
 from .products import multiply, narrowed
 from .rates import coefficient

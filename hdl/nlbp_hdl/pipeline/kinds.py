@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..layers import module_of
-from .config import LayerConfig
+from .layer_config import LayerConfig
 from .one_hot import OneHotSynapse
 from .queued import QueuedSynapse
 from .skip import SkipSynapse

@@ -11,8 +11,9 @@ from ..shared.bus import Load
 from ..shared.registers import register, relayed
 from .beats import beats, give, signals
 from .biases import Biases
-from .config import LayerConfig, PipelineConfig
+from .config import PipelineConfig
 from .kinds import synapse_of
+from .layer_config import LayerConfig
 from .narrow import narrow_activity
 from .neuron import Neurons
 from .pools import AveragePool, MaxPool

@@ -6,10 +6,10 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .config import LayerConfig
 from .counting import Counter, Walk
 from .geometry import Move
 from .kernels import WEIGHED, serving_layout
+from .layer_config import LayerConfig
 from .scanner import found_layout
 from .windows import chunk_layout, place_layout, walked_place
 

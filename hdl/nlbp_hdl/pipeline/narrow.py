@@ -11,7 +11,7 @@ from ..formats import Formats, Integers
 from ..shared.multiplier import Multiplier
 from ..shared.registers import register, rounded, shape
 from .adders import offset
-from .config import LayerConfig, folds
+from .layer_config import LayerConfig, folds
 from .products import limited, multiply
 
 

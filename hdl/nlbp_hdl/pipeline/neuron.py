@@ -13,8 +13,8 @@ from ..shared.delta import CentralDifference, DeltaCircuit, ForwardDifference, l
 from ..shared.registers import delayed, echo, register, relayed, shape
 from ..shared.table import Table, table_write
 from .beats import beats, give, signals
-from .config import LayerConfig, folds
 from .counting import Counter, count_flags
+from .layer_config import LayerConfig, folds
 from .queues import BACKLOG_LATENCY, backlog
 
 _LOOK_UP = 2

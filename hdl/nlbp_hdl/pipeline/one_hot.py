@@ -10,8 +10,8 @@ from ..shared.registers import Stages, delayed, register
 from . import prices
 from .beats import beats, change_lane
 from .change_queue import ChangeQueue, gathering_latency
-from .config import LayerConfig, Room
 from .counting import times
+from .layer_config import LayerConfig, Room
 from .prices import Cost
 from .queues import RING_LATENCY
 from .synapse import SweepAllowance, SweptSynapse

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import chain, islice, product
-from math import isqrt, prod
+from itertools import chain, product
+from math import isqrt
 from operator import attrgetter
-from typing import NamedTuple
 
 from amaranth.utils import ceil_log2
 
@@ -14,27 +13,17 @@ from ..errors import NlbpError
 from ..job import MOST_DELAY
 from ..protocol import MOST_FIELDS
 from ..shared.store import BANK_WORDS
-from .config import (
-    LEAST_SKIPPING,
-    MOST_OUTPUT_LANES,
-    Block,
-    Fed,
-    LayerConfig,
-    PipelineConfig,
-    Room,
-    folds,
-)
+from .config import LEAST_SKIPPING, MOST_OUTPUT_LANES, PipelineConfig
 from .cost import layer_cost, look_ups, pipeline_cost
 from .delays import ample_delays
-from .geometry import Geometry
 from .job import PipelineJob
-from .kinds import synapse_of
+from .layer_config import Block, Room, folds
 from .prices import Cost
+from .sizes import MOST_CELLS, Way, convolved, lane_counts, queued, skipping, swept, widths
 
 PerLayer = tuple[int, ...]
-#: The most units or inputs of a layer, and the most cells of a block, that are planned for.
+#: The most units or inputs of a layer that are planned for.
 MOST_UNITS = 16384
-MOST_CELLS = 4096
 #: The most patterns that are kept for replay.
 MOST_KEPT = 65536
 #: A class needs only its error's rough size. A hidden δ, and a number's error, span far more.
@@ -130,19 +119,6 @@ def plan_pipeline(
     raise NlbpError(
         f"a pipeline for {job.topology} does not fit {chosen.name} {pace}: {lack}; {advice}"
     )
-
-
-class _Way(NamedTuple):
-    """Blocks for the lower layers, and the beats in which their activities come."""
-
-    lanes: int
-    beats: int
-    #: The columns in which a skip path takes the network's inputs, if there is one.
-    skipped: int
-    cost: Cost
-    blocks: tuple[Block, ...]
-    gathers: PerLayer = ()
-    fed_lanes: PerLayer = ()
 
 
 @dataclass(frozen=True)
@@ -243,35 +219,41 @@ class _Search:
         """Layer by layer, follows the cheapest blocks for each shape of a layer's beats."""
         plain = replace(self._plain, shared_port=shared)
         inputs, trip = plain.layers[0].inputs, 2 + _TYPICAL_TRIP // cycles
-        skipping = shared and self._sparse and plain.layers[0].period >= 2 * LEAST_SKIPPING
+        spares = shared and self._sparse and plain.layers[0].period >= 2 * LEAST_SKIPPING
         skips, exported = plain.topology.skip, not self.part.buffer_bytes
-        ways = [_Way(it, folds(inputs, it), it * skips, Cost(), ()) for it in _widths(inputs)]
+        ways = [Way(it, folds(inputs, it), it * skips, Cost(), ()) for it in widths(inputs)]
         for layer in plain.layers:
             delay = (len(plain.layers) - layer.index) * trip
             typical = replace(layer, delay=delay, delay_above=delay - trip)
             room, onward = Room(delay, len(plain.layers) * trip, 0), []
-            own = _convolved if layer.fed else _sized
-            sizers = [_skipping if skipping and not layer.index else own]
-            sizers += [_queued] * (self._sparse and layer is plain.layers[-1])
-            for way, lanes in product(ways, _lanes(layer)):
+            own = convolved if layer.fed else swept
+            sizers = [skipping if spares and not layer.index else own]
+            sizers += [queued] * (self._sparse and layer is plain.layers[-1])
+            for way, lanes in product(ways, lane_counts(layer)):
                 for sized in chain(*(size(typical, way, lanes, cycles) for size in sizers)):
                     cost = layer_cost(sized, room, look_ups(plain, layer.index), exported)
                     fed = *way.fed_lanes, way.lanes * bool(layer.fed)
                     built = (*way.blocks, sized.block), (*way.gathers, sized.gather), fed
-                    onward.append(_Way(lanes, sized.beats, way.skipped, way.cost + cost, *built))
+                    onward.append(Way(lanes, sized.beats, way.skipped, way.cost + cost, *built))
             ways = self._promising(onward)
         for lanes, *_, blocks, gathers, fed_lanes in ways:
             if lanes <= MOST_OUTPUT_LANES:
-                built = {"blocks": blocks, "gathers": gathers, "skips_updates": skipping}
-                config = replace(plain, output_lanes=lanes, fed_lanes=fed_lanes, **built)
+                config = replace(
+                    plain,
+                    blocks=blocks,
+                    gathers=gathers,
+                    fed_lanes=fed_lanes,
+                    output_lanes=lanes,
+                    skips_updates=spares,
+                )
                 delays = self.delays or ample_delays(config)
                 if delays[0] <= MOST_DELAY:
                     yield replace(config, delays=delays)
 
-    def _promising(self, ways: list[_Way]) -> list[_Way]:
+    def _promising(self, ways: list[Way]) -> list[Way]:
         """Which resource will run short is not yet known, so keep those that spare each."""
         ways = sorted(ways, key=lambda way: self._weight(way.cost))
-        kept = dict[_Way, None]()
+        kept = dict[Way, None]()
         for beat in dict.fromkeys(way[:3] for way in ways):
             rivals = [way for way in ways if way[:3] == beat]
             thrifty = (min(rivals, key=attrgetter(f"cost.{name}")) for name in vars(Cost()))
@@ -283,64 +265,3 @@ class _Search:
 
 def _is_packable(job: PipelineJob) -> bool:
     return job.topology[0].inputs + job.topology[-1].units <= MOST_FIELDS
-
-
-def _widths(count: int) -> list[int]:
-    """For each number of beats, the narrowest beat that covers `count`."""
-    return sorted({folds(count, beats) for beats in range(1, count + 1)})[:256]
-
-
-def _sized(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterator[LayerConfig]:
-    """`layer` with the fewest rows that sweep in `cycles`, if their sums can leave in time."""
-    if way.beats * layer.pace > cycles:
-        return
-    skip = layer.skip and layer.skip._replace(columns=way.skipped)
-    layer = replace(layer, column_folds=way.beats, lanes=lanes, skip=skip)
-    fewest = most = folds(layer.units, cycles // layer.fold_cycles * lanes)
-    if synapse_of(layer).TRIES_MORE_ROWS:
-        most = min(2 * fewest - 1, folds(layer.units, lanes))
-    cells = lanes * (way.lanes + way.skipped * bool(skip))
-    for beats in range(fewest, min(most, layer.fold_cycles, MOST_CELLS // cells) + 1):
-        yield replace(layer, block=Block(beats * lanes, way.lanes))
-
-
-def _queued(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterator[LayerConfig]:
-    """The same with a queue of errors, for each count of beats that a block's columns can be."""
-    for gather in (each for each in range(1, way.beats + 1) if way.beats % each == 0):
-        gathered = way._replace(lanes=way.lanes * gather, beats=way.beats // gather)
-        for sized in _sized(replace(layer, gather=gather), gathered, lanes, cycles):
-            if sized.period <= cycles and sized.least_period >= max(2, way.beats):
-                yield sized
-
-
-def _skipping(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterator[LayerConfig]:
-    """The same for a layer that skips updates."""
-    layer = replace(layer, column_folds=way.beats, lanes=lanes, skips_updates=True)
-    most = min(2 * way.beats, folds(layer.units, lanes), MOST_CELLS // (lanes * way.lanes))
-    tried = (replace(layer, block=Block(n * lanes, way.lanes)) for n in range(1, most + 1))
-    return islice(
-        (it for it in tried if LEAST_SKIPPING <= it.least_period <= it.period <= cycles), 3
-    )
-
-
-def _lanes(layer: LayerConfig) -> list[int]:
-    if not layer.fed:
-        return _widths(layer.units)
-    channels = layer.geometry.conv.channels
-    return [1 << bit for bit in range((channels & -channels).bit_length())]
-
-
-def _convolved(layer: LayerConfig, way: _Way, lanes: int, cycles: int) -> Iterator[LayerConfig]:
-    """For each width of a window's chunks, the convolution with the fewest rows for `cycles`."""
-    if way.lanes.bit_count() > 1 or way.beats > cycles:
-        return
-    conv, fed = layer.geometry.conv, Fed(way.lanes, way.beats)
-    for columns in _widths(layer.geometry.row_length):
-        geometry = Geometry(conv, columns)
-        chunks = geometry.chunks * geometry.window_rows
-        for beats in _widths(conv.channels // lanes):
-            block = Block(beats * lanes, columns)
-            sized = replace(layer, block=block, column_folds=chunks, lanes=lanes, fed=fed)
-            if beats <= chunks and prod(block) <= MOST_CELLS and sized.period <= cycles:
-                yield sized
-                break

@@ -9,8 +9,8 @@ from amaranth.lib.wiring import In, Out
 from ..layers import SHARE_BITS
 from ..shared.registers import echo, register, shape
 from .beats import beats, give, signals
-from .config import LayerConfig
 from .counting import Counter, Tally, Walk
+from .layer_config import LayerConfig
 from .logic_products import Term, in_groups
 from .queues import store
 from .scanner import winner_lane

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from .config import LayerConfig, folds
+from .layer_config import LayerConfig, folds
 from .queues import in_lut_ram, memories
 from .tiles import tree_depth
 from .weights import read_latency

@@ -7,7 +7,7 @@ from amaranth import Module, Mux, Shape, Value, signed
 from ..formats import Fixed, Formats
 from ..shared.multiplier import Multiplier
 from ..shared.registers import delayed, register, rounded, saturate
-from .config import LayerConfig
+from .layer_config import LayerConfig
 from .logic_products import logic_product
 
 SCALE_LATENCY = Multiplier.latency + 2

@@ -12,10 +12,10 @@ from . import prices
 from .adders import count_tree
 from .beats import level_layout
 from .column_tile import CHANGED, ColumnTile, column_timing, control_layout, error_shape
-from .config import LayerConfig, Room
 from .counting import Counter, times
 from .dense import STEPPED, DenseSynapse
 from .error_queue import ErrorQueue, error_layout, waiting_folds
+from .layer_config import LayerConfig, Room
 from .narrow import copy_lane, narrow_steps
 from .prices import Cost
 from .products import product_change, weight_change

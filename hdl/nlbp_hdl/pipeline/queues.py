@@ -11,8 +11,8 @@ from amaranth.lib.wiring import In, Out
 
 from ..shared.registers import add, delayed, echo, register, relayed
 from .beats import beats
-from .config import NEAR_LANES, LayerConfig
 from .counting import Counter, Tally
+from .layer_config import NEAR_LANES, LayerConfig
 
 #: Up to this depth, a block RAM would be all but empty.
 SHALLOW = 32

@@ -8,8 +8,8 @@ from amaranth.lib import data
 from ..protocol import LAYER_WORDS, LayerWord, Region
 from ..shared.bus import loads
 from ..shared.registers import register, shape
-from .config import LayerConfig
 from .counting import draws
+from .layer_config import LayerConfig
 
 
 def layer_register(m: Module, load: data.View, layer: LayerConfig, word: LayerWord) -> Signal:

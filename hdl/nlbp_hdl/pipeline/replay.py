@@ -11,8 +11,9 @@ from ..shared.bus import Load, loads
 from ..shared.memories import ResultQueue
 from ..shared.registers import delayed, echo, register
 from ..shared.shuffle import Places
-from .config import PipelineConfig, folds
+from .config import PipelineConfig
 from .fronts import window_layout
+from .layer_config import folds
 from .queues import store
 
 _Letter = data.StructLayout(LETTER)

@@ -13,8 +13,8 @@ from ..protocol import LayerWord
 from ..shared.bus import Load
 from ..shared.registers import delayed, register
 from .beats import beats, give, level_layout, signals
-from .config import LayerConfig
 from .counting import Walk, draws
+from .layer_config import LayerConfig
 from .rates import layer_register
 
 _WHOLE = 1 << NOISE_BITS

@@ -11,8 +11,8 @@ from ..protocol import LayerWord
 from ..shared.bus import Load
 from ..shared.registers import delayed, register, rounded
 from .beats import beats, change_lane, delta_lane, give, signals
-from .config import LayerConfig
 from .counting import Counter, count_flags, draws
+from .layer_config import LayerConfig
 from .logic_products import Term, added, in_groups
 from .products import SCALE_LATENCY, delta_latency, limited, scale, weight_change
 from .rates import coefficient

@@ -10,9 +10,9 @@ from amaranth.lib.wiring import In, Out
 from ..shared.memories import ResultQueue
 from ..shared.registers import delayed, echo, register
 from .beats import beats, delta_lane, level_layout
-from .config import LayerConfig
 from .counting import Counter, Walk
 from .geometry import Move
+from .layer_config import LayerConfig
 from .queues import BACKLOG_LATENCY, backlog
 from .windows import place_layout, walked_place
 

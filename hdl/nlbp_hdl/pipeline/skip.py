@@ -8,8 +8,8 @@ from amaranth.lib.wiring import Out
 
 from ..shared.registers import register
 from .beats import sum_lane
-from .config import LayerConfig, Room
 from .dense import DenseSynapse
+from .layer_config import LayerConfig, Room
 from .one_hot import OneHotSynapse
 from .prices import Cost
 from .synapse import SweepAllowance

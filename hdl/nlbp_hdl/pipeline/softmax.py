@@ -20,8 +20,8 @@ from ..shared.multiplier import Multiplier
 from ..shared.registers import adder_tree, delayed, echo, register, rounded, shape
 from . import prices
 from .beats import fields, is_spare, signals
-from .config import LayerConfig
 from .counting import Counter
+from .layer_config import LayerConfig
 from .logic_products import logic_product
 from .prices import Cost
 from .products import multiply

@@ -7,9 +7,9 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..shared.registers import echo, register
-from .config import LayerConfig
 from .counting import Counter, Tally
 from .error_queue import error_layout
+from .layer_config import LayerConfig
 
 #: admitted: a pattern has entered the pipeline. closed: no more will, so finish those in flight.
 Intake = data.StructLayout({"admitted": 1, "closed": 1})

@@ -13,8 +13,8 @@ from . import prices
 from .access import access_signature, steady_writes, walk
 from .adders import count_tree
 from .beats import beats, input_lane, sum_lane, sums_signature
-from .config import GROUP_LANES, LayerConfig, Room, folds
 from .counting import times
+from .layer_config import GROUP_LANES, LayerConfig, Room, folds
 from .prices import Cost
 from .queues import RING_LATENCY, PatternRing
 from .recall import any_of, joining_latency

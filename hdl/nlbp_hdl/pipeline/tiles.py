@@ -16,8 +16,8 @@ from ..formats import Integers
 from ..shared.registers import adder_tree, delayed, register, relayed
 from .adders import packed_trees
 from .beats import sum_lane
-from .config import LayerConfig
 from .counting import count_flags
+from .layer_config import LayerConfig
 from .recall import any_of, joining_latency, recalled
 from .weights import Weights
 

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from ..formats import Integers
 from ..shared.registers import Stages, add, delayed, saturate, shape
 from .beats import change_lane
-from .config import LayerConfig
+from .layer_config import LayerConfig
 from .narrow import at_mid_step, copy_lane, copy_of, starting_copies
 from .queues import LUT_RAM_DEPTH, shallow, store
 

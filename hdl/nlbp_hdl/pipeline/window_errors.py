@@ -9,9 +9,9 @@ from amaranth.lib.wiring import In, Out
 from ..shared.registers import delayed, echo, register, shape
 from .accumulator import Accumulator
 from .beats import beats, delta_lane, level_layout
-from .config import LayerConfig
 from .counting import Counter, count_flags
 from .kernels import WEIGHED
+from .layer_config import LayerConfig
 from .narrow import at_mid_step, copy_of
 from .products import delta_latency, error_fraction, error_term, narrowed
 from .windows import absent_lanes, bank_count, bank_rows, bank_words, chunk_layout

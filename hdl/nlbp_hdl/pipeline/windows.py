@@ -9,9 +9,9 @@ from amaranth.lib.wiring import In, Out
 
 from ..shared.registers import delayed, echo, register
 from .beats import beats, input_lane
-from .config import LayerConfig, folds
 from .counting import Counter, Tally, Walk
 from .geometry import Level, Move
+from .layer_config import LayerConfig, folds
 from .queues import store
 
 #: Cycles from a chunk to its values: its place in the ring, the banks' rows, read, hold, rotate.

@@ -13,7 +13,7 @@ from typing import Any
 
 from nlbp_hdl.boards.description import Floorplan, PipelineFloorplan, StripeFloorplan
 from nlbp_hdl.errors import NlbpError
-from nlbp_hdl.pipeline.config import GROUP_LANES
+from nlbp_hdl.pipeline.layer_config import GROUP_LANES
 
 #: Both kinds of cell come in blocks of four. A site's offset from its block's column, and name.
 _MULTIPLIER_SITES = {offset: f"MULT18_{offset}" for offset in (0, 1, 4, 5)}

@@ -7,7 +7,8 @@ from amaranth.utils import ceil_log2
 
 from nlbp.boards.link.hosts import TICK, Host
 from nlbp_hdl.boards import Board
-from nlbp_hdl.pipeline.config import PipelineConfig, folds
+from nlbp_hdl.pipeline.config import PipelineConfig
+from nlbp_hdl.pipeline.layer_config import folds
 from nlbp_hdl.protocol import CARRIES, HEADER, Carriage, Opcode, Packing, Region
 
 from ..engines import engine_of

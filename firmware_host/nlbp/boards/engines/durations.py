@@ -8,8 +8,9 @@ from typing import NamedTuple
 from nlbp_hdl.config import CoreConfig
 from nlbp_hdl.core.passes import PASS_WORDS, Destination, Pass, Then, decode
 from nlbp_hdl.job import SHUFFLE_ROUNDS
-from nlbp_hdl.pipeline.config import PipelineConfig, folds
+from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.delays import round_trips, slowed
+from nlbp_hdl.pipeline.layer_config import folds
 from nlbp_hdl.pipeline.steward import holders
 from nlbp_hdl.pipeline.weights import WIDEST_SPACING
 from nlbp_hdl.program.schedule import cycles
