@@ -23,6 +23,7 @@ _BACKLOG = 1 << 17
 _MOST_RETRIES = 300
 _MOST_IDLE_ANSWERS = 40
 _SESSION = 2
+_Frame = tuple[dict[str, int], bytes]
 _ROUNDS = 1 << frames.TO_BOARD["round"]
 #: A longer frame would save little, and keep a slow line silent for too long.
 _LONGEST_PAYLOAD = 1024
@@ -46,7 +47,7 @@ def widest_window(buffer_bytes: int) -> int:
     return (1 << frames.position_bits(buffer_bytes)) - 2 * _GREETING
 
 
-def _not_in(session: int) -> Callable[[tuple[dict[str, int], bytes]], bool]:
+def _not_in(session: int) -> Callable[[_Frame], bool]:
     return lambda frame: (
         frame[0]["session"] != session or 1 << frame[0]["buffer_bits"] < frames.SMALLEST_BUFFER
     )
@@ -154,7 +155,7 @@ class Link:
         header = {"opens": 1, "session": session, "position": frames.FLOWS * self._flows}
         return encode(frames.TO_BOARD, header)
 
-    def _open_at_once(self) -> list[tuple[dict[str, int], bytes]]:
+    def _open_at_once(self) -> list[_Frame]:
         """The frames of the second session, if the first one's answer came before them."""
         greeting, first = bytes(self._outbox[:_GREETING]), self._opening(1)
         self.line.send(
@@ -162,7 +163,7 @@ class Link:
             + self._opening(_SESSION)
             + encode(frames.TO_BOARD, {"session": _SESSION}, greeting)
         )
-        self._furthest, heard = len(greeting), []
+        self._furthest, heard = len(greeting), list[_Frame]()
         while time.monotonic() - self._heard < self.line.patience / 10:
             if not (data := self.line.receive()):
                 break
