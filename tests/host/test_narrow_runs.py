@@ -8,7 +8,7 @@ import nlbp as api
 from nlbp.boards.engines.narrowing import narrow_bits
 from nlbp.estimators import NlbpClassifier
 from nlbp.training import loop
-from nlbp_sim import LOGISTIC, RELU, Network
+from nlbp_sim import LOGISTIC, RELU, Conv, Dense, Network
 from support.cli import nlbp, refusal, run, train
 from support.onnx_files import X, answers
 
@@ -34,6 +34,7 @@ def test_what_narrow_chooses():
         Network((64, 80, 10), RELU),
         Network((64, 80, 10), LOGISTIC),
         Network((8, 80, 1), output=None),
+        Network.of((8, 8, 1), [Conv(4, 3), Dense(10)]),
     ):
         assert narrow_bits(network, 0) == ((0, 0), (0,))
 
@@ -74,9 +75,12 @@ def test_refusals(flags, message):
     assert message in refusal("train", "--backend", "fixed", *WORDS, *flags.split())
 
 
-@pytest.mark.parametrize("backend", ["fixed", "float"])
-def test_predict_a_stream_and_onnx_all_give_what_training_saw(backend):
-    result = trained("r", backend=backend, skip=True, **BITS)
+@pytest.mark.parametrize(
+    ("backend", "layers"),
+    [("fixed", "dense:6,dense:5"), ("float", "dense:6,dense:5"), ("fixed", "conv:3:2,dense:5")],
+)
+def test_predict_a_stream_and_onnx_all_give_what_training_saw(backend, layers):
+    result = trained("r", backend=backend, skip=True, hidden=None, layers=layers, **BITS)
     scores = answers("r")
     assert np.mean(scores.argmax(axis=1) == Y) == result.summary["train_accuracy"]
     wide = trained("w", backend=backend, from_="r", forward_bits=0, activity_bits=0, epochs=0)
@@ -92,6 +96,12 @@ def test_predict_a_stream_and_onnx_all_give_what_training_saw(backend):
     np.testing.assert_allclose((outputs + 1) / 2, scores, atol=1e-12)
     back = trained("b", backend=backend, from_="net.onnx", epochs=0).run
     assert (back.rule.narrowing, back.weights_sha256) == (BITS, result.run.weights_sha256)
+
+
+def test_the_default_rates_suit_a_narrow_network():
+    """With a wide one's, it reaches 97%."""
+    late = "--delay", "54,21", "--error-levels", "0,2"
+    assert train("--words", 300, "--epochs", 30, "--narrow", *late)["train_accuracy"] > 0.985
 
 
 def test_a_run_that_goes_on_keeps_its_bits():

@@ -109,8 +109,8 @@ def make_plan(
         if settings.delay and not levels:
             levels = (0,)  # as on the models, where delays need no engine
     if not settings.rounding:
-        narrow = wants_stochastic(run.network, formats) and hardware.rounds_at_random
-        rule = replace(rule, rounding="stochastic" if narrow else "nearest")
+        coarse = wants_stochastic(run.network, formats) and hardware.rounds_at_random
+        rule = replace(rule, rounding="stochastic" if coarse else "nearest")
         chosen = chosen | {"rounding": rule.rounding}
     run = replace(
         run,

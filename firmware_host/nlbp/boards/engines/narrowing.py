@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nlbp_hdl.curves import Curve
+from nlbp_hdl.layers import Dense
 from nlbp_hdl.pipeline.planner import PerLayer
 from nlbp_sim.network import Network
 from nlbp_sim.rule import Rule
@@ -20,9 +21,14 @@ _ACTIVITY_BITS = 2
 
 def narrow_bits(network: Network, alphabet: int) -> tuple[PerLayer, PerLayer]:
     """Forward bits and activity bits that buy speed and still learn. Text has an `alphabet`."""
-    classes = network.output is not None
-    activity = [_ACTIVITY_BITS * (classes and _like_tanh(it)) for it in network.curves[:-1]]
-    first = _ONE_HOT_BITS * bool(alphabet and classes)
+    # A quantity needs so many bits that a multiplier is the cheaper way.
+    suited = [network.output is not None and isinstance(it, Dense) for it in network.layers]
+    activity = [
+        _ACTIVITY_BITS * (own and above and _like_tanh(layer.curve))
+        for layer, own, above in zip(network.layers, suited, suited[1:], strict=False)
+    ]
+    # A first layer of numbers needs its multipliers anyway.
+    first = _ONE_HOT_BITS * bool(alphabet and suited[0])
     return (first, *(_HIDDEN_BITS * bool(bits) for bits in activity)), tuple(activity)
 
 
@@ -52,8 +58,8 @@ def with_bits(
     rule.late_layers(network.topology)
     if narrow and not rule.narrow:
         log.warning(
-            "--narrow leaves this network as it is: narrow activities suit classes, and hidden "
-            "units that run from −1 to 1. --forward-bits and --activity-bits narrow any network"
+            "--narrow leaves this network as it is: narrow activities suit classes, and dense "
+            "layers whose V runs from −1 to 1. --forward-bits and --activity-bits narrow any other"
         )
     return rule
 

@@ -44,7 +44,7 @@ _CLASSES_LAMBDA = 1 / 8
 #: Any run may go on in a pipeline, where a gain is up to twice λ and must stay below 8.
 _MOST_LAMBDA = 2.0
 #: Weights of up to so many bits lose much of their learning if they are rounded to nearest.
-_MOST_NARROW_BITS, _LEAST_WANDERING_BITS = 14, 10
+_MOST_COARSE_BITS, _LEAST_WANDERING_BITS = 14, 10
 #: η / λ, times an input, must fit a step.
 _MOST_ALPHA = 2.0
 #: The codes that a rate keeps, so that its own rounding does not matter.
@@ -123,7 +123,7 @@ class _Scale(NamedTuple):
 def wants_stochastic(network: Network, formats: Formats) -> bool:
     """A quantity's error never ends, so at random its coarsest weights would wander for ever."""
     least = 0 if network.output else _LEAST_WANDERING_BITS
-    return least <= formats.weight_bits <= _MOST_NARROW_BITS
+    return least <= formats.weight_bits <= _MOST_COARSE_BITS
 
 
 def choose_layers(job: Job) -> list[LayerChoice]:
@@ -139,9 +139,9 @@ def choose_layers(job: Job) -> list[LayerChoice]:
 def _for_classes(job: Job) -> Iterator[LayerChoice]:
     network, power = job.run.network, job.spread.power
     *hidden, last = (network.topology.fan_in(at) for at in range(len(network.layers)))
-    # A narrow weight cannot hold a fine first layer, so the outputs take more of the work.
+    # A weight of few bits cannot hold a fine first layer, so the outputs take more of the work.
     shift = 2.0 if job.run.formats.weight_bits < 10 else 1.0
-    narrow = job.run.rule.narrow and bool(hidden)
+    narrow = job.run.rule.narrow and bool(hidden) and not network.layers[0].shares_weights
     for index, inputs in enumerate(hidden):
         if index:
             yield LayerChoice(1.5 / inputs, 0.15 / inputs, _MIDDLE_START / sqrt(inputs))
