@@ -80,10 +80,11 @@ def test_refusals(flags, message):
     [("fixed", "dense:6,dense:5"), ("float", "dense:6,dense:5"), ("fixed", "conv:3:2,dense:5")],
 )
 def test_predict_a_stream_and_onnx_all_give_what_training_saw(backend, layers):
-    result = trained("r", backend=backend, skip=True, hidden=None, layers=layers, **BITS)
+    job = {"backend": backend, "hidden": None, "layers": layers}
+    result = trained("r", skip=True, **job, **BITS)
     scores = answers("r")
     assert np.mean(scores.argmax(axis=1) == Y) == result.summary["train_accuracy"]
-    wide = trained("w", backend=backend, from_="r", forward_bits=0, activity_bits=0, epochs=0)
+    wide = trained("w", from_="r", forward_bits=0, activity_bits=0, epochs=0, **job)
     assert wide.run.weights_sha256 == result.run.weights_sha256
     assert np.abs(answers("w") - scores).max() > 0.01
     with api.open_stream("r") as stream:
@@ -94,7 +95,7 @@ def test_predict_a_stream_and_onnx_all_give_what_training_saw(backend, layers):
     api.export_onnx("r", "net.onnx")
     (outputs,) = onnxruntime.InferenceSession("net.onnx").run(None, {"inputs": X.astype(float)})
     np.testing.assert_allclose((outputs + 1) / 2, scores, atol=1e-12)
-    back = trained("b", backend=backend, from_="net.onnx", epochs=0).run
+    back = trained("b", from_="net.onnx", epochs=0, **job).run
     assert (back.rule.narrowing, back.weights_sha256) == (BITS, result.run.weights_sha256)
 
 
@@ -142,3 +143,13 @@ def test_an_export_refuses_what_it_cannot_narrow():
     assert "--narrow needs DIR and --verilog" in refusal("export", "r", "--onnx", "n", "--narrow")
     flags = "--verilog", "net.v", "--narrow", "--lanes", 2
     assert "need --engine pipeline" in refusal("export", "r", *flags)
+
+
+def test_an_export_keeps_the_bits_of_its_run_or_warns():
+    trained("narrow", hidden=4, narrow=True)
+    trained("wide", hidden=4)
+    kept = nlbp("export", "narrow", "--verilog", "a.v")
+    changed = nlbp("export", "wide", "--verilog", "b.v", "--narrow", "--onnx", "b.onnx")
+    assert bits(kept) == bits(changed) == ([0, 5], [2])
+    assert ["other forward" in str(each["warnings"]) for each in (kept, changed)] == [False, True]
+    assert trained("back", hidden=4, from_="b.onnx", epochs=0).run.rule.activity_bits == (2,)
