@@ -152,6 +152,8 @@ class NarrowBuild(Section):
     logic_cells: Count
     seed: Seed = 1
     least_reset: Count = 0
+    #: By default, those of `[tools]`.
+    nextpnr: tuple[Option, ...] | None = None
     floorplan: StripeFloorplan | None = None
 
 
@@ -166,6 +168,7 @@ class PipelineBuild(Section):
     lut_ram_bits: Count = 2048
     seed: Seed = 1
     least_reset: Count = 0
+    nextpnr: tuple[Option, ...] | None = None
     #: By default, the family's for a design that places every multiplier itself.
     yosys: tuple[Option, ...] | None = None
     floorplan: PipelineFloorplan | None = None
@@ -228,6 +231,7 @@ class Board(Section):
         yosys, build = self.pipeline_build.yosys, self.pipeline_build.of(config)
         yosys = self.family.lean_synthesis if yosys is None else yosys
         own = {"seed": build.seed, "yosys": yosys, "least_reset": build.least_reset}
+        own["nextpnr"] = self.tools.nextpnr if build.nextpnr is None else build.nextpnr
         tools = self.tools.model_copy(update=own)
         changes = {"clock_mhz": build.clock_mhz, "tools": tools, "floorplan": build.floorplan}
         changes |= {"buffer_bytes": self.pipeline_buffer_bytes, "planned": config}
