@@ -148,7 +148,7 @@ FAULTS = [
             ("narrow", "return fold >= used if", "return fold > used if", "synapse[narrow]"),
             ("products", "level.negative ^ turned", "level.negative", "synapse[narrow]"),
             ("dense", "Mux(beat >= used, 0, total)", "total", "synapse[narrow_products]"),
-            ("error_queue", "flags[:place].any()", "flags[:1].any()", "error_queue"),
+            ("error_queue", "(left - 1)[", "(left - 2)[", "error_queue"),
             ("error_queue", '.wraps, 2, "filled")', '.wraps, 1, "filled")', "synapse[one_fold]"),
             ("sweeper", "begins & ~again", "begins", "synapse[queued]"),
             ("sweeper", "(row.value == 0) & ~again", "row.value == 0", "synapse[queued]"),

@@ -65,7 +65,9 @@ def change_lane(formats: Formats) -> Shape:
 def sum_lane(layer: LayerConfig) -> Shape:
     whole = layer.seen.width - layer.seen.fraction
     if not layer.alphabet:
-        whole += layer.activity.width - layer.activity.fraction
+        small = layer.input_bits and layer.forward_bits
+        # A narrow V is at most 1, and no copy is the lowest number of its format.
+        whole += 0 if small else layer.activity.width - layer.activity.fraction
     whole += (layer.fan_in - 1).bit_length()
     if layer.skip:
         path = layer.skip_path

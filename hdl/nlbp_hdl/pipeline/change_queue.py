@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..shared.memories import ResultQueue
 from ..shared.registers import delayed, echo, register
+from .access import access_signature
 from .beats import beats, change_lane
 from .counting import Counter
 from .layer_config import LayerConfig
@@ -25,6 +26,7 @@ class ChangeQueue(wiring.Component):
     i: the changes of up to `waiting_deltas` patterns.
     o: for each pattern, whether any is not zero. It is valid a cycle after `filled`.
     word: a row fold's changes, `latency` cycles after the first `block` that learns from them.
+        As long after a host's `request`, every row has its weight instead.
     """
 
     def __init__(self, layer: LayerConfig, latency: int) -> None:
@@ -36,6 +38,7 @@ class ChangeQueue(wiring.Component):
                 "o": Out(stream.Signature(1)),
                 "filled": Out(1),
                 "block": In(block_layout(layer)),
+                "request": In(access_signature(layer.formats).members["request"].shape),
                 "word": Out(data.ArrayLayout(lane, layer.block.rows)),
             }
         )
@@ -58,7 +61,13 @@ class ChangeQueue(wiring.Component):
         early = self._latency - gathering_latency(layer)
         m.d.sync += pops.eq(echo(m, opens, early, "opens") | pops & ~popped.last)
         depth = layer.waiting_deltas * layer.beats
-        gathered = [backlog(m, "waiting", i.payload, i.valid, pops, depth, bits)]
+        waiting = backlog(m, "waiting", i.payload, i.valid, pops, depth, bits)
+        written = Signal(change_lane(layer.formats), reset_less=True)
+        with m.If(self.request.valid):
+            m.d.sync += written.eq(self.request.weight)
+        gathered = [
+            Mux(echo(m, pops, BACKLOG_LATENCY, "popped"), waiting, written.replicate(layer.lanes))
+        ]
         while len(gathered) < layer.beats_per_fold:
             gathered.insert(0, delayed(m, gathered[0], 1, "earlier"))
         m.d.comb += self.word.eq(Cat(gathered))

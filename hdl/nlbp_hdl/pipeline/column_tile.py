@@ -1,4 +1,4 @@
-"""The columns of a queued synapse that one lane of the layer below feeds.
+"""The columns of a queued synapse that a lane or a few of the layer below feed.
 
 It holds their weights and the copies, and makes their share of all three sums. So learning needs
 no long wire: only partial sums and the broadcast δ cross the chip.
@@ -45,12 +45,16 @@ class ColumnTiming(NamedTuple):
     summed: int
 
 
+def tile_columns(layer: LayerConfig) -> int:
+    return layer.tile_lanes * layer.gather
+
+
 def column_timing(layer: LayerConfig) -> ColumnTiming:
     bits, depth = layer.lut_ram_bits, layer.depth
     at_once = depth <= min(LUT_RAM_DEPTH, shallow(bits)) and not layer.multiplies
-    in_luts = in_lut_ram(copy_lane(layer).width * layer.gather, depth, bits or 0)
+    in_luts = in_lut_ram(copy_lane(layer).width * tile_columns(layer), depth, bits or 0)
     looked = 0 if at_once else 1 if in_luts else 2
-    summed = looked + product_latency(layer) + tree_depth(layer.gather)
+    summed = looked + product_latency(layer) + tree_depth(tile_columns(layer))
     return ColumnTiming(CHANGED + write_latency(layer.least_period) + 1, looked, summed)
 
 
@@ -62,7 +66,7 @@ def control_layout(layer: LayerConfig) -> data.StructLayout:
     """visit: one row's weights in one column fold. They learn from its `level`, or the host
         `writes` or `reads` one `column`. The backward sum `opens` and `closes` with it.
     look: the copies for the forward sum.
-    leaving: the column whose backward sum is to be the `error`.
+    leaving: the column whose backward sum is to be among the `errors`.
     """
     fold = range(layer.column_folds)
     visit = {
@@ -86,7 +90,7 @@ def control_layout(layer: LayerConfig) -> data.StructLayout:
 class ColumnTile(wiring.Component):
     """activities: the new pattern's V, with the copies that were looked at.
     partial_sums: each row's, over these columns.
-    error: Σ w δ (eq. 4), a cycle after `leaving`.
+    errors: each lane's Σ w δ (eq. 4), a cycle after `leaving`.
     recalled: the weight that the host reads, a cycle after the weights.
 
     The changes are made a cycle after the visit. Where V has one or two bits, they are chosen by
@@ -94,8 +98,14 @@ class ColumnTile(wiring.Component):
     """
 
     def __init__(self, layer: LayerConfig, lane: int) -> None:
-        self._layer, self._columns = layer, range(lane, layer.block.columns, layer.input_lanes)
-        lanes, count = data.ArrayLayout(input_lane(layer), layer.gather), layer.gather
+        self._layer, count = layer, tile_columns(layer)
+        #: Its columns of a block, lane by lane from this first `lane`.
+        self.columns = [
+            column
+            for first in range(lane, lane + layer.tile_lanes)
+            for column in range(first, layer.block.columns, layer.input_lanes)
+        ]
+        lanes = data.ArrayLayout(input_lane(layer), count)
         term = layer.seen.width + layer.activity.width - (0 if layer.multiplies else 2)
         term += not (layer.multiplies or layer.forward_bits)
         ports = {
@@ -104,7 +114,7 @@ class ColumnTile(wiring.Component):
             "partial_sums": Out(
                 data.ArrayLayout(signed(term + tree_depth(count)), layer.block.rows)
             ),
-            "error": Out(error_shape(layer)),
+            "errors": Out(data.ArrayLayout(error_shape(layer), layer.tile_lanes)),
             "recalled": Out(layer.formats.weight.width),
             "saturations": Out(range(count + 1)),
         }
@@ -123,7 +133,7 @@ class ColumnTile(wiring.Component):
         visits = Stages(m, control.visit, "visit", resets=False)
         depth = layer.depth * layer.block.rows
         change = product_change(layer)
-        kept = Weights(layer, layer.gather, depth, layer.least_period, change, by_lane=True)
+        kept = Weights(layer, len(self.columns), depth, layer.least_period, change, by_lane=True)
         m.submodules.kept = kept
         visit = visits[CHANGED - read_latency(layer, depth, layer.least_period)]
         clears = visit.writes & (visit.column == 0)
@@ -134,7 +144,7 @@ class ColumnTile(wiring.Component):
         self._forward(m, control.look, visits, kept.written)
         self._backward(m, control.leaving, visits, kept.weights)
         m.d.comb += [
-            kept.blanks.eq(Cat(visit.reads & ~self._picks(m, visits, it) for it in self._columns)),
+            kept.blanks.eq(Cat(visit.reads & ~self._picks(m, visits, it) for it in self.columns)),
             self.recalled.eq(register(m, reduce(or_, kept.weights), "recalled")),
             self.saturations.eq(count_flags(m, list(kept.saturated), "saturations")),
         ]
@@ -158,7 +168,7 @@ class ColumnTile(wiring.Component):
 
     def _chosen_changes(self, m: Module, visits: Stages) -> list[Value]:
         layer, visit, changes = self._layer, visits[0], []
-        for beat, column in enumerate(self._columns):
+        for beat, column in enumerate(self.columns):
             old = activity_layout(layer.input_bits)(self.old[beat])
             size = Mux(visit.writes, visit.column == column, old.size)
             silent = register(m, is_spare_column(layer, visit.column_fold, column), "silent")
@@ -170,11 +180,11 @@ class ColumnTile(wiring.Component):
 
     def _forward(self, m: Module, look: Any, visits: Stages, written: Any) -> None:
         layer, timing = self._layer, column_timing(self._layer)
-        word = data.ArrayLayout(copy_lane(layer), layer.gather)
+        word = data.ArrayLayout(copy_lane(layer), len(self.columns))
         copies = register(m, Cat(copy_of(layer, weight) for weight in written), "copies")
         early, visit = visits[timing.copied - 1], visits[timing.copied]
         fold, factors = delayed(m, look.column_fold, timing.looked, "looked_fold"), []
-        for activity, column in zip(self.activities, self._columns, strict=True):
+        for activity, column in zip(self.activities, self.columns, strict=True):
             silent = is_spare_column(layer, fold, column) if layer.input_bits else 0
             factors.append(Signal(operand_lane(layer), name=f"factor_{column}"))
             m.d.comb += factors[-1].eq(operand(layer, activity, silent))
@@ -204,7 +214,7 @@ class ColumnTile(wiring.Component):
         for beat, weight in enumerate(weights):
             seen = at_mid_step(layer, copy_of(layer, weight))
             term = error_term(m, layer, self._level(before), seen, f"backward_{beat}")
-            short, width = self._level(visit).negative, len(self.error)
+            short, width = self._level(visit).negative, error_shape(layer).width
             total = running_sum(
                 m, f"error_{beat}", layer, term, width, (before, visit), before.opens, short
             )
@@ -217,4 +227,6 @@ class ColumnTile(wiring.Component):
                 read.addr.eq(leaving.column_fold),
             ]
             held.append(read.data)
-        m.d.comb += self.error.eq(register(m, Array(held)[leaving.beat], "error"))
+        for lane, error in enumerate(self.errors):
+            own = held[lane * layer.gather :][: layer.gather]
+            m.d.comb += error.eq(register(m, Array(own)[leaving.beat], f"error_{lane}"))

@@ -1,8 +1,10 @@
 """Keeps a layer's rounded δs, and gives only those that are not zero."""
 
+from functools import reduce
+from operator import or_
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -25,10 +27,6 @@ def waiting_folds(layer: LayerConfig) -> tuple[int, int]:
     """The width of the queue's memory, and the bits of its address."""
     width = level_layout(layer.levels).size * layer.block.rows
     return width, (layer.waiting_deltas * layer.row_folds).bit_length()
-
-
-def _but_lowest(flags: Value) -> Value:
-    return Cat(flag & flags[:place].any() for place, flag in enumerate(flags))
 
 
 class ErrorQueue(wiring.Component):
@@ -68,21 +66,26 @@ class ErrorQueue(wiring.Component):
         ]
 
         held, is_last = Signal(), Signal(reset_less=True)
-        fold, left = Signal(fold_layout, reset_less=True), Signal(layer.block.rows, reset_less=True)
+        fold = Signal(fold_layout, reset_less=True)
+        lowest, rest = (
+            Signal(layer.block.rows, name=it, reset_less=True) for it in ("lowest", "rest")
+        )
         moves = ~o.valid | o.ready
         takes = ~held | moves & is_last
-        following = Mux(takes, Cat(delta.nonzero for delta in folds.o.payload), _but_lowest(left))
+        left = Mux(~held | is_last, Cat(delta.nonzero for delta in folds.o.payload), rest)
+        above = left & (left - 1)[: len(left)]
         m.d.comb += folds.o.ready.eq(takes)
         with m.If(takes):
             m.d.sync += [held.eq(folds.o.valid), fold.eq(folds.o.payload)]
         with m.If(takes | moves):
-            m.d.sync += [left.eq(following), is_last.eq(~_but_lowest(following).any())]
+            m.d.sync += [lowest.eq(left ^ above), rest.eq(above), is_last.eq(~above.any())]
 
         error = Signal(error_layout(layer))
-        m.d.comb += error.last.eq(is_last)
-        for row in reversed(range(layer.block.rows)):
-            with m.If(left[row]):
-                m.d.comb += [error.row.eq(row), error.level.eq(fold[row])]
+        chosen = (
+            Mux(flag, Cat(fold[row], Const(row, len(error.row))), 0)
+            for row, flag in enumerate(lowest)
+        )
+        m.d.comb += [Cat(error.level, error.row).eq(reduce(or_, chosen)), error.last.eq(is_last)]
         with m.If(moves):
             m.d.sync += o.valid.eq(held)
         m.d.comb += o.payload.eq(register(m, error, "error", moves))

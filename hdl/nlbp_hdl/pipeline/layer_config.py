@@ -201,6 +201,13 @@ class LayerConfig:
         return _groups(self.input_lanes, self.relays and bool(self.gather))
 
     @property
+    def tile_lanes(self) -> int:
+        """The lanes of the layer below that feed one tile of a queued synapse. LUT RAM is four
+        bits wide, so the copies of four columns fill it."""
+        fitting = (n for n in (4, 2) if n * self.gather <= 4 and self.input_lanes % n == 0)
+        return next(fitting, 1)
+
+    @property
     def keeps_copy(self) -> bool:
         """Whether a one-hot layer's forward sum reads a memory of its own."""
         return bool(self.alphabet) and not self.shared_port

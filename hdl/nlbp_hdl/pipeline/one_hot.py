@@ -92,7 +92,7 @@ class OneHotSynapse(SweptSynapse):
         rest = super().cost(layer, room)
         if layer.skips_updates:
             change, depth = change_lane(layer.formats).width, layer.waiting_deltas * layer.beats
-            rest = cls._rings_cost(layer, room) + Cost(logic_cells=60 + change * layer.block.rows)
+            rest = cls._rings_cost(layer, room) + Cost(logic_cells=80 + change * layer.lanes)
             rest += prices.stored(change * layer.lanes, depth, layer.lut_ram_bits)
         return rest + column * layer.block.columns
 
@@ -100,6 +100,7 @@ class OneHotSynapse(SweptSynapse):
         if not self._layer.skips_updates:
             return super()._deltas(m)
         m.submodules.deltas = deltas = ChangeQueue(self._layer, self.lag + 1 + self._due)
+        m.d.comb += deltas.request.eq(self.access.request)
         return deltas
 
     @property
@@ -153,7 +154,10 @@ class OneHotSynapse(SweptSynapse):
             m.d.comb += [self.changes.valid.eq(passes), self.changes.payload.eq(word)]
         sent = Signal(word.shape(), reset_less=True)
         for row, change in enumerate(word):
-            written = Mux(block.row == row, self._written(block), 0)
+            if self._layer.skips_updates:
+                change = Mux(block.writes & (block.row != row), 0, change)
+            else:
+                change = Mux(block.writes, Mux(block.row == row, self._written(block), 0), change)
             with m.If(takes):
-                m.d.sync += sent[row].eq(Mux(block.writes, written, change))
+                m.d.sync += sent[row].eq(change)
         return sent

@@ -11,7 +11,14 @@ from ..shared.registers import Stages, echo, register, relayed
 from . import prices
 from .adders import count_tree
 from .beats import level_layout
-from .column_tile import CHANGED, ColumnTile, column_timing, control_layout, error_shape
+from .column_tile import (
+    CHANGED,
+    ColumnTile,
+    column_timing,
+    control_layout,
+    error_shape,
+    tile_columns,
+)
 from .counting import Counter, times
 from .dense import STEPPED, DenseSynapse
 from .error_queue import ErrorQueue, error_layout, waiting_folds
@@ -29,9 +36,10 @@ class RowSums(RowTile):
     """Adds up the `partial_sums` of the column tiles. control: `idle` says that they are none."""
 
     def __init__(self, layer: LayerConfig, partial_sums: data.ArrayLayout) -> None:
-        self.summed = tree_depth(layer.input_lanes)
+        tiles = layer.input_lanes // layer.tile_lanes
+        self.summed = tree_depth(tiles)
         ports = {
-            "partial_sums": In(partial_sums).array(layer.input_lanes),
+            "partial_sums": In(partial_sums).array(tiles),
             "deltas": In(data.ArrayLayout(0, layer.block.rows)),
         }
         super().__init__(layer, range(layer.block.rows), {"idle": 1}, ports)
@@ -54,7 +62,8 @@ class QueuedSynapse(DenseSynapse):
     """
 
     def __init__(self, layer: LayerConfig, room: Room) -> None:
-        self._columns = [ColumnTile(layer, lane) for lane in range(layer.input_lanes)]
+        lanes = range(0, layer.input_lanes, layer.tile_lanes)
+        self._columns = [ColumnTile(layer, lane) for lane in lanes]
         self._timing = column_timing(layer)
         #: Cycles from this module's registers to a column tile's.
         self._way = layer.relays * (1 + (len(layer.input_groups) > 1))
@@ -79,8 +88,9 @@ class QueuedSynapse(DenseSynapse):
     def cost(cls, layer: LayerConfig, room: Room) -> Cost:
         (rows, columns), bits = layer.block, layer.lut_ram_bits
         weight, error = layer.formats.weight.width, error_shape(layer).width
-        copies = prices.stored(copy_lane(layer).width * layer.gather, layer.depth, bits)
-        kept = prices.weights(layer, layer.gather, layer.depth * rows, layer.least_period)
+        each = tile_columns(layer)
+        copies = prices.stored(copy_lane(layer).width * each, layer.depth, bits)
+        kept = prices.weights(layer, each, layer.depth * rows, layer.least_period)
         tile = copies * rows + kept + Cost(logic_cells=weight * 2 + 20)
         column = prices.product(layer) * rows + prices.shifter(layer, layer.seen.width + 1)
         column += Cost(logic_cells=weight + 2 * error + layer.forward_bits)
@@ -89,7 +99,7 @@ class QueuedSynapse(DenseSynapse):
             column += prices.scaler(layer) + prices.shifter(layer, weight) + Cost(logic_cells=60)
         width, depth_bits = waiting_folds(layer)
         queue = prices.stored(width, 1 << depth_bits, bits) + Cost(logic_cells=200 + 12 * rows)
-        return cls._rings_cost(layer, room) + queue + tile * layer.input_lanes + column * columns
+        return cls._rings_cost(layer, room) + queue + tile * (columns // each) + column * columns
 
     @property
     def _closed(self) -> int:
@@ -118,9 +128,9 @@ class QueuedSynapse(DenseSynapse):
         sums = self._tiles[0]
         for number, group in enumerate(layer.input_groups):
             near = relayed(m, control, f"relay_{number}") if way > 1 else control
-            for lane in group:
-                m.submodules[f"columns_{lane}"] = tile = self._columns[lane]
-                m.d.comb += [tile.control.eq(near), sums.partial_sums[lane].eq(tile.partial_sums)]
+            for at in self._tiles_of(group):
+                m.submodules[f"columns_{at}"] = tile = self._columns[at]
+                m.d.comb += [tile.control.eq(near), sums.partial_sums[at].eq(tile.partial_sums)]
         (self._own_steps if layer.multiplies else self._shared_changes)(m, visits, old)
 
         m.submodules.sums = sums
@@ -177,9 +187,11 @@ class QueuedSynapse(DenseSynapse):
 
     def _deal(self, m: Module, port: str, columns: Any) -> None:
         """To each tile, the values of its own columns."""
-        lanes = self._layer.input_lanes
-        for lane, tile in enumerate(self._columns):
-            m.d.comb += getattr(tile, port).eq(Cat(list(columns)[lane::lanes]))
+        for tile in self._columns:
+            m.d.comb += getattr(tile, port).eq(Cat(columns[at] for at in tile.columns))
+
+    def _tiles_of(self, lanes: range) -> range:
+        return range(lanes.start // self._layer.tile_lanes, lanes.stop // self._layer.tile_lanes)
 
     def _own_steps(self, m: Module, visits: Stages, old: Any) -> None:
         steps, turned = self._steps(m, visits, old)
@@ -201,7 +213,7 @@ class QueuedSynapse(DenseSynapse):
             m.d.sync += changes[size].eq(Mux(visit.writes, written, change))
         for number, group in enumerate(layer.input_groups):
             near = relayed(m, changes, f"relay_changes_{number}") if layer.relays else changes
-            m.d.comb += [self._columns[lane].changes.eq(near) for lane in group]
+            m.d.comb += [self._columns[at].changes.eq(near) for at in self._tiles_of(group)]
 
     def _give_errors(self, m: Module, visits: Stages, leaving: Any) -> None:
         """They leave a beat at a time, from the cycle after the first of them is finished."""
@@ -212,5 +224,5 @@ class QueuedSynapse(DenseSynapse):
         starts = visit.valid & visit.last_row & (visit.column_fold == 0)
         m.d.sync += leaves.eq(starts | leaves & ~fold.wraps)
         m.d.comb += [leaving.beat.eq(beat.value), leaving.column_fold.eq(fold.value)]
-        totals = [tile.error for tile in self._columns]
+        totals = [error for tile in self._columns for error in tile.errors]
         self._give(m, totals, echo(m, leaves, way + 1, "leaves"))

@@ -31,6 +31,9 @@ def coefficient(
         if layer.contents.rates.rate.alternates:
             turned = Signal.like(plain, init=-plain.init)
             m.d.sync += turned.eq(-plain)
+    elif layer.top is not None:
+        # Where δ is the error itself, λ has no sign.
+        return register(m, layer_register(m, load, layer, word), "coefficient")
     else:
         plain, turned = (layer_register(m, load, layer, LayerWord(word + n)) for n in (0, 2))
     return register(m, Mux(draws(m, load, layer, pattern_ends)[-1], turned, plain), "coefficient")

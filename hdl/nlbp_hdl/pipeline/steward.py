@@ -34,6 +34,8 @@ def holders(config: PipelineConfig) -> list[Holder]:
     found = []
     for layer in config.layers:
         described, pace = layer.described, max(WIDEST_SPACING, layer.beats_per_fold)
+        # The weight that is written must first fill the layer's chain of changes.
+        pace += 3 * layer.skips_updates
         units, columns = described.matrices(layer.index)[0].shape
         biases = "synapse.bias_access" if layer.fed else "biases.access"
         pair = [
@@ -78,6 +80,7 @@ class Steward(wiring.Component):
         reads, writes = (register(m, self.task == each, "is") for each in (Task.READ, Task.WRITE))
         hands_over, has_host = Signal(), not self._config.contents
         spacing = WIDEST_SPACING if has_host else STEADY_CYCLES
+        slow = 1 if self._config.skips_updates else reads
         holder = Counter(m, "holder", len(self._holders), hands_over)
 
         def of_holder(values: Any, name: str) -> Signal:
@@ -98,7 +101,7 @@ class Steward(wiring.Component):
                     m.next = "access"
             with m.State("access"), m.If(Mux(writes, self.words.valid, self.room)):
                 m.d.comb += [moved.eq(1), self.words.ready.eq(writes)]
-                m.d.sync += [done.eq(done + 1), rest.eq(Mux(reads, pace, spacing))]
+                m.d.sync += [done.eq(done + 1), rest.eq(Mux(slow, pace, spacing))]
                 m.next = "rest"
                 with m.If(is_last):
                     m.d.sync += [done.eq(0), rest.eq(pace + _HANDOVER)]

@@ -186,6 +186,8 @@ class SweptSynapse(wiring.Component):
     def _merge(self, m: Module, swept: Any) -> data.View:
         """The sweeper's block, or the host's access. They never come together."""
         layer, request = self._layer, self.access.request
+        if layer.skips_updates:
+            request = Stages(m, request, "request")[self.lag]
         rows, columns = layer.block
         axes = [
             ("symbol", max(1, layer.alphabet), max(1, layer.alphabet)),
