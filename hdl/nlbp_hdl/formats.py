@@ -111,11 +111,11 @@ class Formats:
 
     def forward(self, bits: int) -> Fixed:
         """A weight as the sums see it: its copy of so many `bits`, and below them a 1, which puts
-        it at mid-step. From 5 to 7 bits the step is ⅛, and the range grows. 0 is the whole weight.
+        it at mid-step. Up to 6 bits it covers ±2, and then all. 0 is the whole weight.
         """
         if not bits:
             return self.weight
-        whole = min(max(bits - 3, 2), self.weight.width - self.weight.fraction)
+        whole = 2 if bits <= 6 else self.weight.width - self.weight.fraction
         seen = Fixed(bits + 1, bits + 1 - whole)
         if bits < 0 or seen.fraction > self.weight.fraction:
             raise NlbpError(f"weights of {self.weight_bits} bits have no copy of {bits} bits")

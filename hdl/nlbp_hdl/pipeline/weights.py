@@ -12,10 +12,12 @@ from ..shared.registers import Stages, add, delayed, saturate, shape
 from .beats import change_lane
 from .layer_config import LayerConfig
 from .narrow import at_mid_step, copy_lane, copy_of, starting_copies
-from .queues import LUT_RAM_DEPTH, shallow, store
+from .queues import LUT_RAM_DEPTH, in_lut_ram, shallow, store
 
 #: Cycles between two visits to an address that are enough for any `Weights`.
 WIDEST_SPACING = 5
+#: At its widest.
+_BLOCK_RAM_DEPTH = 512
 
 
 def read_latency(layer: LayerConfig, depth: int, spacing: int) -> int:
@@ -76,15 +78,23 @@ class Weights(wiring.Component):
             }
         )
 
+    @property
+    def _has_empty_half(self) -> bool:
+        """Whether the memory has words to spare. Reading those gives zeros with no logic."""
+        layer, width = self._layer, len(self.weights.as_value())
+        in_block = self.latency == 2 and not in_lut_ram(width, self._depth, layer.lut_ram_bits or 0)
+        spare = 2 * self._depth <= (_BLOCK_RAM_DEPTH if in_block else LUT_RAM_DEPTH)
+        return spare and len(layer.groups) > 1 and len(self.blanks) == 1
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         layer, clocked = self._layer, self.latency == 2
         visits = Stages(m, self.visit, "visit", resets=False)
         now = visits[self.latency + self._registers_sum]
 
-        def kept(name: str, word: data.ArrayLayout, init: Integers | None, written: Any) -> Any:
+        def kept(name: str, word: Any, depth: int, init: Integers | None, written: Any) -> Any:
             words = [] if init is None else [word.const(row).as_bits() for row in init.tolist()]
-            write, read = store(m, name, word.size, self._depth, layer.lut_ram_bits, clocked, words)
+            write, read = store(m, name, word.size, depth, layer.lut_ram_bits, clocked, words)
             m.d.comb += [write.en.eq(now.writes), write.addr.eq(now.address)]
             m.d.comb += write.data.eq(written)
             return read
@@ -93,23 +103,26 @@ class Weights(wiring.Component):
             blank = delayed(m, blank, clocked, f"{name}_blank")
             # Synthesis makes a reset of a multiplexer, and cells with unlike resets cannot share a
             # tile. Behind LUT RAM of some depth there is a LUT anyway, which can take a mask.
-            masks = (not clocked and self._depth > LUT_RAM_DEPTH) or len(layer.groups) > 1
+            masks = not clocked and self._depth > LUT_RAM_DEPTH
             word = word & ~blank.replicate(len(word)) if masks else Mux(blank, 0, word)
             return delayed(m, word, min(1, self.latency), name)
 
         def copied(word: Any) -> Value:
             return Cat(copy_of(layer, weight) for weight in self.weights.shape()(word))
 
-        read = kept("words", self.weights.shape(), self._init, self.written)
-        m.d.comb += read.addr.eq(self.visit.address)
-        parts = data.ArrayLayout(len(read.data) // len(self.blanks), len(self.blanks))(read.data)
-        blanks = (self.visit.clears | blank for blank in self.blanks)
+        address, depth = self.visit.address, self._depth
+        blanks = [self.visit.clears | blank for blank in self.blanks]
+        if self._has_empty_half:
+            address, depth, blanks = Cat(address, *blanks), 2 << len(address), [Const(0)]
+        read = kept("words", self.weights.shape(), depth, self._init, self.written)
+        m.d.comb += read.addr.eq(address)
+        parts = data.ArrayLayout(len(read.data) // len(blanks), len(blanks))(read.data)
         m.d.comb += self.weights.eq(Cat(map(fetched, parts, blanks, repeat("held"))))
         if self._looks:
             other, copies = read, copied(read.data)
             if layer.keeps_copy:
                 init = None if self._init is None else starting_copies(layer, self._init)
-                other = kept("copy", self._copies, init, copied(self.written))
+                other = kept("copy", self._copies, self._depth, init, copied(self.written))
                 copies = other.data
             with m.If(1 if layer.keeps_copy else self.look.valid):
                 m.d.comb += other.addr.eq(self.look.address)
