@@ -201,7 +201,7 @@ class _Search:
         return chosen and next(filter(self.fits, self._keeping(chosen)), chosen)
 
     def _keeping(self, config: PipelineConfig) -> Iterator[PipelineConfig]:
-        """`config` with a roomy store, and with one that is just large enough."""
+        """`config` with a roomy store, with one that is just large enough, and with the least."""
         is_text = bool(self.job.alphabet)
         if self.patterns == 0 or not (is_text or _is_packable(self.job)):
             return
@@ -210,6 +210,9 @@ class _Search:
         for size in max(usual, 1 << ceil_log2(needed)), folds(needed, BANK_WORDS) * BANK_WORDS:
             if size <= MOST_KEPT:
                 yield replace(config, letters=size * is_text, kept_rows=size * (not is_text))
+        if not is_text:
+            # The rows will be streamed, but only a pipeline with a store can take them packed.
+            yield replace(config, kept_rows=BANK_WORDS)
 
     def _rank(self, config: PipelineConfig) -> tuple[bool, float]:
         cost = self._cost(config)
