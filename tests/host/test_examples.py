@@ -42,6 +42,16 @@ def test_the_autoencoder_finds_faults_that_limits_miss(seed):
     assert max(false_alarms, found_by_limits) < 0.03
 
 
+def test_the_convolution_reads_digits():
+    assert example("digits")("fixed")["test_accuracy"] > 0.95
+
+
+@pytest.mark.long
+def test_the_convolution_learns_the_same_bits_in_the_gateware():
+    gateware, model = (example("digits")(backend, epochs=1) for backend in ("rtl", "fixed"))
+    assert gateware["weights_sha256"] == model["weights_sha256"]
+
+
 def test_patterns_are_completed():
     assert example("pattern_completion")("fixed") > 0.97
 

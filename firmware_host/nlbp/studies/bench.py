@@ -37,8 +37,8 @@ from .timed_board import simulate
 GOAL = 0.98
 #: A pipeline's streamed run of more cycles is sampled, and not simulated whole.
 _MOST_CYCLES = 20_000_000
-#: The most patterns on which the virtual board is timed.
-_VIRTUAL_PATTERNS = 8192
+#: The most patterns on which the virtual board is timed, and the most products in all.
+_VIRTUAL_PATTERNS, _VIRTUAL_PRODUCTS = 8192, 1 << 28
 _FIXED, _VIRTUAL = "nlbp fixed", "nlbp virtual board"
 
 
@@ -108,8 +108,9 @@ def bench(
     patterns, topology = len(plan.lessons), plan.run.network.topology
     core_rate, whole_rate = description.clock_hz / per_pattern, epochs * patterns / seconds
     rates = peers.rates | {"nlbp core": core_rate, "nlbp end to end": whole_rate}
-    dense = sum(matrix.units * matrix.columns for matrix in topology.matrices)
+    dense = sum(layer.products for layer in topology)
     absent = (topology.sizes[0] - inputs_of(plan.lessons).length) * topology.sizes[1]
+    absent *= not topology[0].shares_weights
     updates = {"dense_equivalent": dense, "really_done": dense - absent}
     goals = {"nlbp": peers.epochs_to_goal[_FIXED], "float": peers.epochs_to_goal.get("tuned C")}
     needed = {name: goals["nlbp" if name.startswith("nlbp") else "float"] for name in rates}
@@ -159,7 +160,9 @@ def table(figures: dict[str, Any]) -> str:
     scores = figures["train_accuracies"]
     for name, rate in rates.items():
         seconds = figures["seconds_to_98"][name]
-        goal = f"{seconds:.3g}" if seconds else "never"
+        # A library is only timed. It is taken to need the tuned C's epochs, if that ran.
+        followed = name.startswith("nlbp") or "tuned C" in rates
+        goal = f"{seconds:.3g}" if seconds else "never" * followed
         updates = f"{rate * dense / 1e6:13,.0f}{rate * real / 1e6:12,.0f}"
         score = scores.get(_FIXED if name.startswith("nlbp") else name)
         learned = "" if score is None else f"{score:9.1%}"
@@ -237,7 +240,7 @@ def _time_peers(plan: Plan, schedule: list[Epoch], text: Text | None) -> _Peers:
         reached = (number for number, score in enumerate(scores, 1) if (score or 0) >= GOAL)
         peers.epochs_to_goal[name], peers.accuracies[name] = next(reached, None), scores[-1]
 
-    peers.rates = library_rates(run.network, text) if text else {}
+    peers.rates = library_rates(run.network, lessons, nettalk=bool(text))
     peers.rates |= whole_run_rates(trainers, schedule, len(lessons))
     with Hardware("rtl", engine=plan.engine) as hardware:
         run, rule = replace(run, formats=Formats()), run.rule
@@ -245,7 +248,9 @@ def _time_peers(plan: Plan, schedule: list[Epoch], text: Text | None) -> _Peers:
         hardware.settle(run, inputs_of(lessons), rule.delays or None, levels, len(lessons))
         virtual = in_pieces(plan, hardware.open(run, inputs_of(lessons)))
         plan.start(virtual)
-        few = lessons if isinstance(lessons, Windows) else lessons.head(_VIRTUAL_PATTERNS)
+        products = sum(layer.products for layer in run.network.layers)
+        count = min(_VIRTUAL_PATTERNS, _VIRTUAL_PRODUCTS // products + 1)
+        few = lessons if isinstance(lessons, Windows) else lessons.head(count)
         epoch = replace(schedule[0], then_state=False)
         peers.rates[_VIRTUAL] = best_rate(len(few), lambda: list(virtual.train(few, [epoch])), 2)
     return peers

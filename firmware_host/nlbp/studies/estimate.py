@@ -100,7 +100,7 @@ def rehearse(plan: Plan, board: Board, baud: int) -> dict[str, Any]:
 
 def _cpu_rate(plan: Plan) -> float:
     run = plan.run
-    connections = sum(matrix.units * matrix.columns for matrix in run.network.topology.matrices)
+    connections = sum(layer.products for layer in run.network.layers)
     count, lessons = min(max(_CPU_WORK // connections, 64), 1 << 16), plan.lessons
     if isinstance(lessons, Windows) and lessons.targets is not None:
         lessons = replace(lessons, starts=lessons.starts[:count], targets=lessons.targets[:count])

@@ -6,6 +6,7 @@ import importlib.util
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,15 +15,17 @@ from nlbp_hdl.formats import Reals
 from nlbp_sim.backend import Epoch, State, starting_weights
 from nlbp_sim.generators import shuffle
 from nlbp_sim.network import Network
-from nlbp_sim.patterns import Text
+from nlbp_sim.patterns import Data, Text
 from nlbp_sim.rule import Rule
 
 from .late_peer import LateC, instruction_sets
 from .native import compile_c, padded
+from .torch_peer import torch_trainer
 
 _VECTOR = 16
 _SAMPLE = 2000
 _TRIES = 5
+_BATCH = 64
 
 
 def best_rate(patterns: int, job: Callable[[], Any], tries: int = _TRIES) -> float:
@@ -105,39 +108,33 @@ def c_peers(network: Network, text: Text, epochs: int = 50) -> dict[str, TunedC 
     return {"tuned C": TunedC(network, text), **late}
 
 
-def library_rates(network: Network, text: Text) -> dict[str, float]:
-    """Patterns per second of each library that is installed."""
-    sample = text.patterns.sample(_SAMPLE)
+def library_rates(network: Network, data: Data, nettalk: bool) -> dict[str, float]:
+    """Patterns per second of each library that is installed.
+
+    All take a network like `nettalk`'s. PyTorch also takes convolutions, online and in batches.
+    """
+    torch = importlib.util.find_spec("torch")
+    libraries: dict[str, tuple[object, Callable[..., Callable[[], None]]]] = {}
+    if nettalk:
+        libraries = {
+            "PyTorch": (torch, torch_trainer),
+            "scikit-learn": (importlib.util.find_spec("sklearn"), _sklearn),
+            "FANN": (ctypes.util.find_library("floatfann"), _fann),
+        }
+    elif any(layer.shares_weights for layer in network.layers):
+        libraries = {
+            "PyTorch": (torch, torch_trainer),
+            f"PyTorch, batch {_BATCH}": (torch, partial(torch_trainer, batch=_BATCH)),
+        }
+    else:
+        return {}
+    sample = data.patterns.sample(_SAMPLE)
     inputs, targets = sample.dense().astype(np.float32), sample.targets
-    libraries = {
-        "PyTorch": (importlib.util.find_spec("torch"), _torch),
-        "scikit-learn": (importlib.util.find_spec("sklearn"), _sklearn),
-        "FANN": (ctypes.util.find_library("floatfann"), _fann),
-    }
     return {
         name: best_rate(len(sample), prepare(network, inputs, targets), tries=2)
         for name, (installed, prepare) in libraries.items()
         if installed
     }
-
-
-def _torch(network: Network, inputs: Any, targets: Any) -> Callable[[], None]:
-    import torch
-
-    torch.set_num_threads(1)
-    width, hidden, outputs = network.sizes
-    layers = torch.nn.Linear(width, hidden), torch.nn.Tanh(), torch.nn.Linear(hidden, outputs)
-    model, loss = torch.nn.Sequential(*layers), torch.nn.BCEWithLogitsLoss(reduction="sum")
-    optimiser = torch.optim.SGD(model.parameters(), lr=0.02)
-    pairs = list(zip(torch.tensor(inputs), torch.tensor(targets > 0).float(), strict=True))
-
-    def job() -> None:
-        for pattern, wanted in pairs:
-            optimiser.zero_grad()
-            loss(model(pattern), wanted).backward()
-            optimiser.step()
-
-    return job
 
 
 def _sklearn(network: Network, inputs: Any, targets: Reals) -> Callable[[], None]:
