@@ -14,6 +14,7 @@ import numpy as np
 from nlbp.runs.run import Run
 from nlbp_hdl.curves import SOFTMAX, Curve
 from nlbp_hdl.formats import Formats
+from nlbp_hdl.layers import Conv
 from nlbp_sim.network import Network
 from nlbp_sim.patterns import Data
 
@@ -40,7 +41,12 @@ _MOST_RATE, _MOST_BATCH_RATE = 2.0, 4.0
 #: One step may move a trained network's output fields by so many times their error.
 _MOST_MOVE = 1.5
 _LONG_DELAY = 16
-_CLASSES_LAMBDA = 1 / 8
+#: A convolution spreads its error over many places, each of which must still reach a table's step.
+_CLASSES_LAMBDA, _CONVOLUTIONS_LAMBDA = 1 / 8, 1 / 2
+#: As `_HIDDEN_IN_FLIGHT`. A kernel's steps at all its places add up, too.
+_KERNEL_IN_FLIGHT = 1.1
+#: The rules for convolutions are written for a run of so many times the usual steps.
+_IMAGES_LENGTH = 9
 #: Any run may go on in a pipeline, where a gain is up to twice λ and must stay below 8.
 _MOST_LAMBDA = 2.0
 #: Weights of up to so many bits lose much of their learning if they are rounded to nearest.
@@ -90,6 +96,10 @@ class Job:
         return self.run.network.output is None
 
     @property
+    def convolves(self) -> bool:
+        return any(isinstance(layer, Conv) for layer in self.run.network.layers)
+
+    @property
     def length(self) -> float:
         """The patterns of the whole run, as a multiple of the usual."""
         return _within(self.patterns * self.epochs / _USUAL_STEPS, 1 / 20, 200)
@@ -119,6 +129,14 @@ class _Scale(NamedTuple):
         height = (curve.high - curve.low) / 2
         return cls(curve.low + height, height, _within(height / max(slope, 1e-3), 1 / 4, 4))
 
+    @classmethod
+    def near_zero(cls, curve: Curve | None) -> "_Scale":
+        """A rectifier's V are mostly small after a convolution. It is then like half a tanh."""
+        whole = cls.of(curve)
+        if curve is None or abs(curve(np.zeros(1))[0]) > whole.middle / 8:
+            return whole
+        return cls(0.0, curve.high, whole.width * curve.high / whole.height)
+
 
 def wants_stochastic(network: Network, formats: Formats) -> bool:
     """A quantity's error never ends, so at random its coarsest weights would wander for ever."""
@@ -128,10 +146,11 @@ def wants_stochastic(network: Network, formats: Formats) -> bool:
 
 def choose_layers(job: Job) -> list[LayerChoice]:
     """For online learning with no delay, and then for the job's own rule and formats."""
-    layers = [*_for_curves(job, _for_quantities(job) if job.regression else _for_classes(job))]
+    plain = _for_quantities(job) if job.regression else _for_classes(job)
+    layers = [*(_for_convolutions(job) if job.convolves else _for_curves(job, plain))]
     if job.run.weights:
         layers = [*_for_trained(job, layers)]
-    elif job.regression and job.run.rule.delays and len(layers) > 1:
+    elif job.regression and job.run.rule.delays and len(layers) > 1 and not job.convolves:
         layers = _for_held_back(job, layers)
     return [_for_rule(job, layer, index) for index, layer in enumerate(layers)]
 
@@ -192,6 +211,38 @@ def _for_quantities(job: Job) -> Iterator[LayerChoice]:
         # The line is to be the path's work, so the path must learn it first.
         rate = bearable / 2
     yield LayerChoice(rate, rate / (32 * length**0.17), last_start / sqrt(last))
+
+
+def _for_convolutions(job: Job) -> Iterator[LayerChoice]:
+    """A layer's rate is divided by the power in its window, or in all its inputs if it is dense."""
+    network = job.run.network
+    *hidden, last = network.layers
+    scales, top = [_Scale.near_zero(layer.curve) for layer in hidden], _Scale.of(last.curve)
+    length, fall = job.length / _IMAGES_LENGTH, 30 if job.regression else 13
+    for index, (layer, own) in enumerate(zip(network.layers, [*scales, top], strict=True)):
+        if index:
+            below, inputs = scales[index - 1], layer.matrices(index)[0].columns
+            power = peak = 1 + inputs * (below.middle**2 + below.height**2 / 8)
+            power += job.spread.power * bool(layer.skip)
+            peak += job.spread.peak * bool(layer.skip)
+        elif isinstance(layer, Conv):
+            power, peak = Spread.in_windows(layer, job.sample.inputs)
+        else:
+            power, peak = job.spread
+        gain = own.width**2 / (top.height * top.width)
+        if layer is last:
+            rate = 0.027 * length ** (-0.25 if job.regression else -0.5) / power**0.7
+            # Bounded activities need large weights, which a long run can afford to start with.
+            start, fall = 0.72 * min(length, 1) ** 0.25, max(fall, 20)
+            steady = _LAST_IN_FLIGHT * (1 if job.regression else _CLASSES_IN_FLIGHT)
+        else:
+            # Haste would drive rectifiers below zero for good, so a short run is no faster.
+            rate = (0.18 if isinstance(layer, Conv) else 0.3) * max(length, 1) ** -0.18 / power
+            # Small weights bear delays better. However many, these layers lose a factor of 10.
+            start = 0.9 * 0.1 ** (1 / max(len(hidden) - 1, 2)) if index else 0.78
+            steady = _KERNEL_IN_FLIGHT if isinstance(layer, Conv) else _HIDDEN_IN_FLIGHT
+        rate *= gain
+        yield LayerChoice(rate, rate / fall, start * own.width / sqrt(power), steady * gain / peak)
 
 
 def _with_own(job: Job, power: float) -> float:
@@ -271,7 +322,7 @@ def _for_rule(job: Job, layer: LayerChoice, index: int) -> LayerChoice:
 def choose_lambda(job: Job, firsts: Sequence[float], lasts: Sequence[float]) -> float:
     """A power of two at which λε is a few steps of the table, and η / λ fits the core."""
     run, rule = job.run, job.run.rule
-    wanted = _CLASSES_LAMBDA
+    wanted = _CONVOLUTIONS_LAMBDA if job.convolves else _CLASSES_LAMBDA
     if job.regression and rule.nudge != "forward":
         hidden = _Scale.of(run.network.curves[0])
         wanted = 2.3 * job.roughness**-1.2 * hidden.height * hidden.width

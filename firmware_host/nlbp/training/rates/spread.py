@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from nlbp.runs.run import Run
 from nlbp_hdl.formats import Reals
+from nlbp_hdl.layers import Conv
 from nlbp_sim.backend import State
 from nlbp_sim.floating import FloatModel
 from nlbp_sim.network import Network
@@ -15,7 +18,7 @@ from nlbp_sim.patterns import Data, Patterns
 from nlbp_sim.rule import Rule
 
 #: These bound the sample, and so the time.
-_MOST_PATTERNS, _MOST_CELLS = 2048, 1 << 20
+_MOST_PATTERNS, _MOST_WINDOWS, _MOST_CELLS = 2048, 16384, 1 << 20
 #: The linear fit is tried on so few inputs, with at least so many patterns for each.
 _MOST_FITTED, _PATTERNS_PER_INPUT = 512, 1.25
 _POWER_ITERATIONS = 12
@@ -40,6 +43,17 @@ class Spread(NamedTuple):
         for _ in range(_POWER_ITERATIONS):
             direction = rows.T @ (rows @ (direction / np.linalg.norm(direction))) / len(rows)
         return cls(float(np.mean(rows**2) * rows.shape[1]), float(np.linalg.norm(direction)))
+
+    @classmethod
+    def in_windows(cls, layer: Conv, inputs: Reals) -> "Spread":
+        """Of what a convolution's kernel meets, at random places of these patterns."""
+        random, sides = np.random.RandomState(0), len(layer.places)
+        count = max(_RUN, min(_MOST_WINDOWS, _MOST_CELLS // prod(layer.window)))
+        margins = [(0, 0), *[(layer.pad, layer.pad)] * sides, (0, 0)]
+        images = np.pad(inputs.reshape(-1, *layer.takes), margins)
+        corners = (layer.stride * random.randint(side, size=count) for side in layer.places)
+        windows = sliding_window_view(images, (1, *layer.window))
+        return cls.of(windows[np.arange(count) % len(images), *corners].reshape(count, -1))
 
 
 class Sample(NamedTuple):
