@@ -17,6 +17,7 @@ def torch_trainer(
     import torch
 
     torch.set_num_threads(1)
+    torch.backends.mkldnn.enabled = batch > 1  # for one image, its set-up costs more than it saves
     model = torch_model(network)
     if network.output is None:
         loss = torch.nn.MSELoss()
