@@ -17,8 +17,10 @@ def torch_trainer(
     import torch
 
     torch.set_num_threads(1)
-    torch.backends.mkldnn.enabled = batch > 1  # for one image, its set-up costs more than it saves
-    model = torch_model(network)
+    # These two speed up a batch of images, and slow down a single one.
+    torch.backends.mkldnn.enabled = batch > 1
+    order = torch.channels_last if batch > 1 else torch.contiguous_format
+    model = torch_model(network).to(memory_format=order)
     if network.output is None:
         loss = torch.nn.MSELoss()
     elif network.topology.softmax:
@@ -42,10 +44,10 @@ def torch_trainer(
 
 def torch_model(network: Network) -> Any:
     """From flat rows to the outputs' fields, without any skip path."""
-    from torch import channels_last, nn
+    from torch import nn
 
     class Convolution(nn.Module):
-        """Rows keep their channels last, which is also PyTorch's quicker order."""
+        """From flat rows to flat rows, with their channels last."""
 
         def __init__(self, layer: Conv) -> None:
             super().__init__()
@@ -65,4 +67,4 @@ def torch_model(network: Network) -> Any:
         sums = Convolution(layer) if isinstance(layer, Conv) else None
         parts.append(sums or nn.Linear(layer.inputs, layer.units))
         parts.append(nn.Tanh() if layer.curve == TANH else nn.ReLU())
-    return nn.Sequential(*parts[:-1]).to(memory_format=channels_last)
+    return nn.Sequential(*parts[:-1])

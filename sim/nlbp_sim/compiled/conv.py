@@ -64,7 +64,7 @@ def unpool(job: Any, layer: Any, slot: int) -> None:
 
 
 @hot
-def _located(job: Any, layer: Any, slot: int, unit: int) -> tuple[int, int]:
+def _located(job: Any, layer: Any, slot: int, unit: int) -> tuple[Any, Any]:
     """The channel of a δ, and its window's corner."""
     winner = shorts(job, slot + layer.winners)[unit]
     place, channel = divmod(np.uint32(winner * layer.units + unit), np.uint32(layer.channels))

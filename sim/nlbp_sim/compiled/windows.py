@@ -35,7 +35,8 @@ def tables(layer: Conv, real: bool) -> dict[str, Any]:
     shape, sides = image_shape(layer), len(layer.places)
     image = np.arange(prod(shape), dtype=np.int32).reshape(shape)
     homes = image[tuple(slice(layer.pad, layer.pad + side) for side in layer.takes[:-1])]
-    corners = image[*(slice(0, side * layer.stride, layer.stride) for side in layer.places), 0]
+    strided = tuple(slice(0, side * layer.stride, layer.stride) for side in layer.places)
+    corners = image[strided][..., 0]
     # Fixed point takes two neighbours at once.
     runs = image[tuple(map(slice, layer.window))].reshape(-1, layer.kernel * shape[-1])
     taps = runs[:, :: 1 if real else 2]
