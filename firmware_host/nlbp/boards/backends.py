@@ -67,8 +67,7 @@ class Hardware:
         if self.engine:
             return False
         in_gateware = self.backend in ("rtl", "board") or bool(self.board)
-        convolves = any(layer.shares_weights for layer in network.layers)  # no engine does yet
-        if in_gateware or self.cycles or (offers(network, rule) and not convolves):
+        if in_gateware or self.cycles or offers(network, rule):
             late = rule.narrow or (in_gateware and any(delays or rule.delays))
             self._kind = engine_for(None, network, self.cycles, late)
         if self._kind is Pipeline:

@@ -121,9 +121,8 @@ class PipelineConfig(PipelineJob):
                 whole = powers and layer.geometry.conv.channels % layer.lanes == 0
                 yield whole, "a convolution's lanes to be a power of two that divides its channels"
             if layer.gather:
-                able = (
-                    layer.index and layer.levels and not (layer.skip or layer.fed or self.contents)
-                )
+                plain = not (layer.skip or layer.fed or self.contents)
+                able = plain and layer.index > 0 and layer.levels > 0
                 yield able, "a host, rounded errors and a layer below to queue errors"
                 beats = self.layers[layer.index - 1].beats
                 whole = layer.block.columns % layer.gather == beats % layer.gather == 0

@@ -8,6 +8,7 @@ from nlbp_hdl.formats import Formats
 from nlbp_hdl.own_rule import OwnRule
 from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.job import PipelineJob
+from nlbp_hdl.pipeline.planner import MOST_UNITS
 from nlbp_hdl.program.compiler import Inputs
 from nlbp_sim.network import Network
 from nlbp_sim.quantise import Quantiser
@@ -15,7 +16,7 @@ from nlbp_sim.rule import Rule, listed
 
 
 def offers(network: Network, rule: Rule) -> bool:
-    return not _lacking(network, rule)
+    return not _lacking(network, rule) and max(network.sizes) <= MOST_UNITS
 
 
 def check_offered(network: Network, rule: Rule) -> None:
