@@ -174,6 +174,7 @@ def test_an_interrupted_run_resumes_to_the_same_bits(port, monkeypatch):
     job = {"engine": "pipeline", "words": 12, "epochs": 4}
     on_board = job | {"backend": "board", "port": port[1]}
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_MOST_AT_ONCE", 1)
 
     def interrupt(record):
         if record.epoch == 3:
