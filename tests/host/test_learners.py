@@ -24,7 +24,7 @@ from nlbp_hdl.boards import load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
 from nlbp_hdl.ip import Controlled, PipelineLearner
-from nlbp_sim import Network, Rule, State
+from nlbp_sim import RELU, Conv, Dense, Network, Rule, State
 from nlbp_sim.golden import GoldenModel
 from nlbp_sim.patterns import Patterns
 from support.cli import nlbp, refusal, train
@@ -39,8 +39,10 @@ def equaliser(**more):
 
 
 @cache
-def untrained(sizes, linear=True, bits=18, **rule):
+def untrained(sizes, linear=True, bits=18, layers=(), **rule):
     network, random = Network(sizes, **{"output": None} if linear else {}), np.random.default_rng(0)
+    if layers:
+        network = Network.of(sizes[:-1], [*layers, Dense(sizes[-1], None)])
     formats = Formats(bits, 32)
     weights = [random.uniform(-1, 1, matrix.shape) for matrix in network.topology.matrices]
     state = State([formats.weight.decode(formats.weight.encode(each)) for each in weights])
@@ -61,6 +63,8 @@ SHAPES = {
     "deep": (untrained((3, 4, 3, 5), False, cost="squared", nudge="central", lambda_=0.1), 9, {}),
     "narrow": (untrained((5, 3), bits=10), 2, {"control": "none", "error_levels": (0,)}),
     "stalled": (untrained((2, 3, 2), alpha=0.3), 1, {"delay": (3, 1), "wishbone": True}),
+    "few_bits": (untrained((2, 3, 2), forward_bits=(7, 5), activity_bits=(2,)), 3, {}),
+    "convolved": (untrained((3, 3, 1, 2), layers=(Conv(2, 2, pool=2, curve=RELU),)), 110, {}),
 }
 
 

@@ -50,7 +50,8 @@ def _twice(words: Any, word: data.ArrayLayout) -> list[int]:
 class ConvTile(RowTile):
     """A row has two sets of copies, of which the update fills the one that the sums do not use.
 
-    control: the address to `look` at; the `activities`, with the copies; a `copy` to keep.
+    control: the address to `look` at; the `activities`, with the copies; a `copy` to keep;
+        whether the sums are `idle`.
     """
 
     def __init__(self, layer: LayerConfig, rows: range) -> None:
@@ -60,6 +61,7 @@ class ConvTile(RowTile):
         address = range(2 * layer.depth)
         copy = {"valid": 1, "row": range(layer.block.rows), "address": address, "word": self._word}
         control = {
+            "idle": 1,
             "look": address,
             "activities": data.ArrayLayout(operand_lane(layer), columns),
             "copy": data.StructLayout(copy),
@@ -86,7 +88,7 @@ class ConvTile(RowTile):
                 [product(m, layer, *it, f"forward_{row}_{n}") for n, it in enumerate(pairs)]
             )
         dropped = layer.seen.fraction + layer.activity.fraction - layer.sum_fraction
-        self._sum_rows(m, terms, control.closes, dropped)
+        self._sum_rows(m, terms, control.closes, dropped, control.idle)
         return m
 
     def _starting(self, row: int) -> list[int]:
@@ -237,15 +239,15 @@ class ConvSynapse(wiring.Component):
         for column, value in enumerate(reader.values):
             factor = operand(layer, value, reader.absent[column])
             m.d.comb += control.activities[column].eq(register(m, factor, f"activity_{column}"))
-        # A reset may have cut a sweep short. This ends its sums, which nobody then takes.
-        closes, closing = (
-            Signal(init=1),
-            echo(m, window_row.wraps, self._closed - hops - 1, "closing"),
-        )
-        m.d.sync += closes.eq(closing)
+        closing = echo(m, window_row.wraps, self._closed - hops - 1, "closing")
+        m.d.comb += [
+            control.closes.eq(echo(m, closing, 1, "closes")),
+            # A reset may have cut a sweep short. This ends its sums, which nobody then takes.
+            control.idle.eq(~echo(m, summing, self._closed - hops, "summed")),
+        ]
         copies = Cat(copy_of(layer, weight) for weight in copy.weights)
         kept = Cat(copy.valid & ~copy.is_bias, copy.row, in_use ^ ~copy.at_once, copy.block, copies)
-        m.d.comb += [control.closes.eq(closes), control.copy.eq(register(m, kept, "copy"))]
+        m.d.comb += control.copy.eq(register(m, kept, "copy"))
 
         for group in range(folds(len(self._tiles), TILES_PER_RELAY)):
             near = relayed(m, control, f"relay_{group}") if hops > 1 else control
