@@ -74,6 +74,14 @@ def test_any_shape_of_pipeline(name):
     check_files(api.export_network(run, "net.v", engine="pipeline", cycles=cycles, **more))
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("cycles", [250, 500])
+def test_two_convolutions_keep_their_latency_and_their_pace(cycles):
+    layers = Conv(3, 2, pad=1, pool=2, averages=True, curve=RELU), Conv(5, 2, curve=RELU)
+    run = untrained((3, 3, 1, 2), layers=layers)
+    check_files(api.export_network(run, "net.v", cycles=cycles), lint=False)
+
+
 def test_registers_that_are_both_merged_and_constant_are_exported():
     run = equaliser(window=3, hidden=2, ahead=-1, engine="pipeline", cycles=1, table_size=16)
     check_files(api.export_network(run, "net.v", engine="pipeline", control="none"), lint=False)

@@ -40,6 +40,8 @@ from .windows import WINDOW_LATENCY, WindowRing, bank_count, bank_words, walked_
 
 #: Cycles from an address to a copy in a register.
 _LOOKING = 2
+#: Cycles from the end of one sweep's work to the next sweep's.
+_TURNING = 3
 
 
 def _twice(words: Any, word: data.ArrayLayout) -> list[int]:
@@ -116,7 +118,8 @@ class ConvSynapse(wiring.Component):
         self._closed = WINDOW_LATENCY + 1 + self._hops + self._tiles[0].summed
         #: Cycles from the last block to the last fields.
         self._leaving = self._closed + layer.beats_per_fold + 3
-        self.latency = 4 + layer.summing_cycles + self._leaving
+        spare = layer.row_folds * layer.beats_per_fold - layer.geometry.conv.channels // layer.lanes
+        self.latency = 3 + layer.summing_cycles + self._leaving - spare
         count = Out(range(layer.block.columns + layer.lanes + layer.input_lanes + 1))
         super().__init__(
             {
@@ -202,6 +205,8 @@ class ConvSynapse(wiring.Component):
             m, summing, sweep.valid & sweep.forward, new, kernels.copy, in_use
         )
         works = summing | lately(m, summing, self._leaving) | lesson.busy
+        if layer.steady:
+            works |= lately(m, sweep.valid, layer.period - _TURNING)
         m.d.sync += [
             under_way.eq(sweep.valid | under_way & works),
             sweeper.ends.eq(under_way & ~works),

@@ -122,7 +122,7 @@ class LayerConfig:
     top: int | None = None
     #: Only a convolution has this.
     fed: Fed | None = None
-    #: Its `period` is to hold however many δs are not zero.
+    #: A convolution takes its whole `period`, which has time for every δ.
     steady: bool = False
 
     @property
