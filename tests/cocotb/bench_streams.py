@@ -63,12 +63,13 @@ async def equals_the_golden_model(dut):
             if wire(dut, name, "valid").value:
                 got[name].append(int(wire(dut, name, "payload").value))
                 moved[name] += 1
+                assert moved[name] <= len(script.sinks[name]), f"{name} gives too many beats"
         totals.update({name: int(getattr(dut, name).value) for name in script.totals})
         cycle, quiet = cycle + 1, 0 if moved.total() > before else quiet + 1
         assert quiet < PATIENCE / 10 + script.settling, "the design hangs"
 
     for name, beats in script.sinks.items():
-        assert len(got[name]) == len(beats), f"{name} gave another count of beats"
+        assert len(got[name]) == len(beats), f"{name} gave too few beats"
         # None stands for a beat whose payload nobody takes.
         cared = [None if want is None else it for it, want in zip(got[name], beats, strict=True)]
         assert cared == beats, f"the beats of {name} differ"
