@@ -41,7 +41,7 @@ def by_pool(conv):
 
 SYNAPSES = {
     "max": layer_for(Conv(4, 2, pool=2), (3, 5, 2), Block(2, 3), 2, 2, levels=3, delay=2),
-    "padded": layer_for(Conv(3, 3, 2, 2, 2, True), (2, 3, 1), Block(2, 2), delay=2),
+    "padded": layer_for(Conv(3, 3, 2, 1, 2, True), (3, 3, 1), Block(2, 2), delay=2),
     "first": layer_for(Conv(2, 2, 2), (5, 1), Block(2, 2), 2, index=0, levels=2),
 }
 

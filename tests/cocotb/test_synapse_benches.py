@@ -55,7 +55,9 @@ SYNAPSES = {
     ),
     "queued": replace(QUEUED, forward_bits=5, input_bits=2),
     "queued_folds": replace(QUEUED, inputs=11, column_folds=3, forward_bits=4, input_bits=1),
-    "one_fold": replace(QUEUED, block=Block(5, 2), lanes=5, column_folds=2, gather=1, input_bits=2),
+    "one_fold": replace(
+        QUEUED, block=Block(5, 2), lanes=5, column_folds=2, gather=1, input_bits=2, delay=1
+    ),
     "queued_wide": replace(QUEUED, inputs=7, column_folds=2, levels=4, lut_ram_bits=1),
 }
 
