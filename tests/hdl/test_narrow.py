@@ -12,8 +12,10 @@ from nlbp.boards.engines.planning import NETTALK, plan_for
 from nlbp_hdl.boards import load_board
 from nlbp_hdl.errors import NlbpError
 from nlbp_hdl.formats import Formats
+from nlbp_hdl.job import Topology
 from nlbp_hdl.pipeline.config import PipelineConfig
 from nlbp_hdl.pipeline.delays import ample_delays
+from nlbp_hdl.pipeline.job import PipelineJob
 from nlbp_hdl.pipeline.layer_config import Block
 from nlbp_sim import Epoch, Network, Rule, State
 from support.cases import Case
@@ -95,5 +97,10 @@ def test_an_export_takes_the_same_cycles_for_every_pattern():
 
 
 def test_a_wide_layer_queues_its_errors_where_they_are_few_and_that_is_smaller():
-    assert plan_for(NETTALK, load_board("ulx3s-85f"), 40, levels=(0, 2)).gathers
-    assert not plan_for(NETTALK, load_board("ulx3s-85f"), 40).gathers
+    job, board = PipelineJob(Topology((4, 8, 100))), load_board("ulx3s-85f")
+    assert plan_for(job, board, 32, levels=(8, 2)).gathers
+    assert not plan_for(job, board, 32).gathers
+
+
+def test_few_error_levels_never_make_a_pipeline_slower():
+    assert plan_for(NETTALK, load_board("ulx3s-12f"), levels=(0, 2)).period == 160

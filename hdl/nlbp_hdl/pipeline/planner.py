@@ -195,8 +195,11 @@ class _Search:
 
     def best(self, cycles: int) -> PipelineConfig | None:
         """The smallest of at most `cycles`. It keeps its patterns if there is room."""
-        ports = (False, True)[: 1 + bool(self.job.alphabet)]
-        found = [config for shared in ports for config in self._candidates(cycles, shared)]
+        # Whether a one-hot layer shares its port, and whether it then skips updates.
+        ports = [(False, False), (True, False)][: 1 + bool(self.job.alphabet)]
+        if self.job.alphabet and self._sparse and self._plain.layers[0].period >= LEAST_SKIPPING:
+            ports.append((True, True))
+        found = [config for port in ports for config in self._candidates(cycles, *port)]
         chosen = min(found, key=self._rank, default=None)
         return chosen and next(filter(self.fits, self._keeping(chosen)), chosen)
 
@@ -218,11 +221,10 @@ class _Search:
         cost = self._cost(config)
         return max(cost.shares(self.part.budget).values()) > 1, self._weight(cost)
 
-    def _candidates(self, cycles: int, shared: bool) -> Iterator[PipelineConfig]:
+    def _candidates(self, cycles: int, shared: bool, spares: bool) -> Iterator[PipelineConfig]:
         """Layer by layer, follows the cheapest blocks for each shape of a layer's beats."""
         plain = replace(self._plain, shared_port=shared)
         inputs, trip = plain.layers[0].inputs, 2 + _TYPICAL_TRIP // cycles
-        spares = shared and self._sparse and plain.layers[0].period >= 2 * LEAST_SKIPPING
         skips, exported = plain.topology.skip, not self.part.buffer_bytes
         ways = [Way(it, folds(inputs, it), it * skips, Cost(), ()) for it in widths(inputs)]
         for layer in plain.layers:
