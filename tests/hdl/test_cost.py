@@ -1,5 +1,7 @@
 """The planner's estimate of a pipeline's size, against synthesis."""
 
+import json
+
 import pytest
 
 from nlbp.boards.bitstream import synthesise
@@ -13,6 +15,15 @@ from nlbp_hdl.pipeline.job import PipelineJob
 BOARD = load_board("ulx3s-12f")
 #: The bound that docs/pipeline.md gives.
 ERROR = 0.15
+#: What nextpnr adds to begin and end each carry chain.
+CHAIN_CELLS = 4
+
+
+def carry_chains(netlist):
+    cells = json.loads(netlist.read_bytes())["modules"]["nlbp"]["cells"].values()
+    adders = [cell["connections"] for cell in cells if cell["type"] == "CCU2C"]
+    carried = {adder["COUT"][0] for adder in adders}
+    return sum(adder["CIN"][0] not in carried for adder in adders)
 
 
 @pytest.mark.parametrize(
@@ -34,4 +45,6 @@ def test_the_estimate_is_near_the_netlist(sizes, traits, cycles, tmp_path):
     estimate, found = pipeline_cost(config, size), netlist.resources
     assert estimate.multipliers == found.multipliers
     assert estimate.block_rams == found.block_rams
-    assert estimate.logic_cells == pytest.approx(found.luts, rel=ERROR)
+    cells = found.luts + CHAIN_CELLS * carry_chains(tmp_path / "nlbp.json")
+    print(f"the estimate is {estimate.logic_cells / cells - 1:+.1%} off")
+    assert estimate.logic_cells == pytest.approx(cells, rel=ERROR)

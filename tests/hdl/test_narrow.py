@@ -51,7 +51,7 @@ def shaped(name, patterns):
     return config, Case(network, replace(rule, delays=config.delays), text, epochs, 0, 0.25, None)
 
 
-@pytest.mark.parametrize("seed", [6, 33])
+@pytest.mark.parametrize("seed", [33, pytest.param(6, marks=pytest.mark.long)])
 def test_a_random_narrow_pipeline_agrees_with_the_models(seed, tmp_path):
     differential_pipelines.compare(seed, tmp_path, narrow=True)
 
@@ -61,7 +61,7 @@ def test_it_learns_the_golden_weights(name, tmp_path):
     check_pipeline(*shaped(name, 64), tmp_path, 20, 20)
 
 
-@pytest.mark.parametrize("wrong", [False, True])
+@pytest.mark.parametrize("wrong", [pytest.param(False, marks=pytest.mark.long), True])
 @pytest.mark.parametrize("name", ["skipping", pytest.param("groups", marks=pytest.mark.long)])
 def test_each_further_error_takes_a_pass(name, wrong, tmp_path):
     """Every output is right in every pattern, or every one is wrong. Nothing is learned."""

@@ -47,7 +47,12 @@ def check(plan, board):
         ("ulx3s-85f", "usb", {"words": 20, "epochs": 8}),
         ("ecpix5-85f", "usb", {"words": 20, "epochs": 8}),
         ("ecpix5-85f", "usb", {"words": 100, "epochs": 30, "hidden": 4, "window": 3}),
-        ("ulx3s-85f", "uart", TABLE | {"engine": "pipeline", "epochs": 100}),
+        pytest.param(
+            "ulx3s-85f",
+            "uart",
+            TABLE | {"engine": "pipeline", "epochs": 100},
+            marks=pytest.mark.long,
+        ),
         ("ecpix5-85f", "usb", TABLE | {"engine": "pipeline", "epochs": 100}),
     ],
 )
