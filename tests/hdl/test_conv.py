@@ -22,7 +22,9 @@ _LAYERS = *parse_layers("conv:8:5,maxpool:2,conv:16:5,maxpool:2,dense:64"), Dens
 MNIST = PipelineJob(Topology.of(stacked((28, 28, 1), _LAYERS)))
 
 
-@pytest.mark.parametrize("seed", [9, pytest.param(13, marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "seed", [11, *(pytest.param(seed, marks=pytest.mark.long) for seed in (3, 9, 13))]
+)
 def test_random_convolutions_agree_with_the_models(seed, tmp_path):
     differential_pipelines.compare_convolutions(seed, tmp_path)
 

@@ -134,7 +134,7 @@ class Kernels(wiring.Component):
         for lane, product in enumerate(products):
             written = Mux(visit.lane == lane, visit.weight.shift_left(1), 0)
             made = Mux(visit.writes, written, product.shift_right(dropped))
-            m.d.comb += kept.changes[lane].eq(register(m, made[: change.width], f"change_{lane}"))
+            m.d.comb += kept.changes[lane].eq(register(m, made, f"change_{lane}"))
         m.d.comb += [
             self.weights.eq(kept.weights),
             self.weight_saturations.eq(count_flags(m, list(kept.saturated), "saturations")),
